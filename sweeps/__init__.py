@@ -1,0 +1,1 @@
+"""Many trials: the command line, search, tracking and reproduction."""

@@ -1,0 +1,1 @@
+"""From users' files to pixels. Loads no deep-learning framework."""
