@@ -1,0 +1,2 @@
+# EfficientNet-B1; its weights were trained at 224 px.
+name: efficientnet_b1

@@ -1,0 +1,2 @@
+# ResNet-18; its weights were trained at 224 px.
+name: resnet18

@@ -1,0 +1,2 @@
+# ResNet-50; its weights were trained at 224 px.
+name: resnet50

@@ -1,0 +1,140 @@
+"""Every built-in backbone: how it is built, where its blocks end, and what travels with its weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """What is subtracted from red, green and blue in 0..255, and what they are then divided by."""
+
+    mean: Triple
+    std: Triple
+
+
+IMAGENET = Normalisation(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
+SYMMETRIC = Normalisation(mean=(127.5, 127.5, 127.5), std=(127.5, 127.5, 127.5))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A timm model on huggingface.co."""
+
+    timm_model: str
+    revision: str | None = None
+    """The commit whose features were compared with timm's. None follows the main branch."""
+    licence: str = "Apache-2.0"
+
+    @property
+    def repository(self) -> str:
+        return f"timm/{self.timm_model}"
+
+
+@dataclass(frozen=True)
+class Family:
+    """Functions are named as "module:function", so that reading the registry loads no framework."""
+
+    builder: str
+    """Called with the normalised pixels and the architecture's options; returns the feature map."""
+    blocks: str
+    """A pattern for the start of layer names. Layers with the same match are a block, which ends at the last."""
+    timm_names: str | None = None
+    """Maps the name of a layer that has weights to timm's name for it."""
+    min_resolution: int = 32
+
+
+@dataclass(frozen=True)
+class Architecture:
+    family: Family
+    native_resolution: int
+    """The size that the weights were trained at, or that the architecture was designed for."""
+    weights: Weights | None = None
+    options: Mapping[str, object] = field(default_factory=dict)
+    normalisation: Normalisation = IMAGENET
+
+
+EFFICIENTNET = Family(
+    "trainer.models.efficientnet:build_v1", r"(stem|block[^_]+|top)_", "trainer.models.efficientnet:timm_name_v1"
+)
+EFFICIENTNET_V2 = replace(
+    EFFICIENTNET, builder="trainer.models.efficientnet:build_v2", timm_names="trainer.models.efficientnet:timm_name_v2"
+)
+RESNET_50 = Family("trainer.models.resnet:build_50", r"(pool1|conv\d_block\d+)_", "trainer.models.resnet:timm_name")
+RESNET_18 = replace(RESNET_50, builder="trainer.models.resnet:build_18")
+DENSENET = Family("trainer.models.densenet:build", r"pool\d|conv\d_block\d+_|relu", "trainer.models.densenet:timm_name")
+INCEPTION_RESNET = Family(
+    "trainer.models.inception:build",
+    r"stem|mixed_..|block\d+_\d+_|conv_7b",
+    "trainer.models.inception:timm_name",
+    min_resolution=75,
+)
+VGG = Family("trainer.models.rewire:application", r"block\d", "trainer.models.vgg:timm_name")
+VGG_BN = Family("trainer.models.vgg:build_with_batch_norm", r"block\d|top")
+
+DEFAULT = "efficientnetv2_b0"
+SCALED = "efficientnet_scaled"
+
+
+def _efficientnet(width: float, depth: float, resolution: int, weights: Weights) -> Architecture:
+    trained_in_pytorch = not weights.timm_model.startswith("tf_")
+    options = {"width": width, "depth": depth, "pytorch_conventions": trained_in_pytorch}
+    return Architecture(EFFICIENTNET, resolution, weights, options)
+
+
+def _efficientnet_v2(
+    variant: str, resolution: int, weights: Weights, normalisation: Normalisation = IMAGENET
+) -> Architecture:
+    return Architecture(EFFICIENTNET_V2, resolution, weights, {"variant": variant}, normalisation)
+
+
+BACKBONES: Mapping[str, Architecture] = {
+    "efficientnet_b0": _efficientnet(
+        1.0, 1.0, 224, Weights("efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a")
+    ),
+    "efficientnet_b1": _efficientnet(1.0, 1.1, 224, Weights("efficientnet_b1.ft_in1k")),
+    "efficientnet_b2": _efficientnet(
+        1.1, 1.2, 256, Weights("efficientnet_b2.ra_in1k", "3577c4a7d84723645311bb5a9e5086f1b62ec8e2")
+    ),
+    "efficientnet_b3": _efficientnet(
+        1.2, 1.4, 288, Weights("efficientnet_b3.ra2_in1k", "0366a75518620e0f2077789202073759f2d61393")
+    ),
+    "efficientnet_b4": _efficientnet(
+        1.4, 1.8, 320, Weights("efficientnet_b4.ra2_in1k", "442c00e15609ff467772913d230768706a406aca")
+    ),
+    "efficientnet_b5": _efficientnet(1.6, 2.2, 448, Weights("efficientnet_b5.sw_in12k_ft_in1k")),
+    "efficientnet_b6": _efficientnet(1.8, 2.6, 528, Weights("tf_efficientnet_b6.aa_in1k")),
+    "efficientnet_b7": _efficientnet(2.0, 3.1, 600, Weights("tf_efficientnet_b7.ra_in1k")),
+    SCALED: Architecture(EFFICIENTNET, 224),
+    "efficientnetv2_b0": _efficientnet_v2(
+        "B0", 192, Weights("tf_efficientnetv2_b0.in1k", "30b1df5883752d711e047538d9b01db797782818")
+    ),
+    "efficientnetv2_b1": _efficientnet_v2("B1", 192, Weights("tf_efficientnetv2_b1.in1k")),
+    "efficientnetv2_b2": _efficientnet_v2("B2", 208, Weights("tf_efficientnetv2_b2.in1k")),
+    "efficientnetv2_b3": _efficientnet_v2("B3", 240, Weights("tf_efficientnetv2_b3.in1k")),
+    "efficientnetv2_s": _efficientnet_v2(
+        "S", 300, Weights("tf_efficientnetv2_s.in21k_ft_in1k", "ea9abc143ea2b9d8e1ec1de277bce02149b9cf0e"), SYMMETRIC
+    ),
+    "efficientnetv2_m": _efficientnet_v2(
+        "M", 384, Weights("tf_efficientnetv2_m.in21k_ft_in1k", "631698f40fee81ab20478c0724337f1b21c06b28"), SYMMETRIC
+    ),
+    "resnet18": Architecture(RESNET_18, 224, Weights("resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")),
+    "resnet50": Architecture(RESNET_50, 224, Weights("resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef")),
+    "densenet121": Architecture(
+        DENSENET, 224, Weights("densenet121.tv_in1k", "f0d0f2698a02cb133b09d48396db6e1e46fe9f3b")
+    ),
+    "inception_resnet_v2": Architecture(
+        INCEPTION_RESNET,
+        299,
+        Weights("inception_resnet_v2.tf_in1k", "836b07d7d599da247de92f148c7a07fda18afced"),
+        normalisation=SYMMETRIC,
+    ),
+    "vgg16": Architecture(
+        VGG,
+        224,
+        Weights("vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", licence="BSD-3-Clause"),
+        {"name": "VGG16"},
+    ),
+    "vgg16_bn": Architecture(VGG_BN, 224),
+}

@@ -1,0 +1,56 @@
+"""Copies a Keras model's layers onto another tensor, with the changes that ported weights need."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import keras
+
+Tensor: TypeAlias = keras.KerasTensor
+Edit = Callable[[keras.Layer, Any], Tensor]
+"""Given a template's layer and its input in the new graph, returns what takes the place of its output."""
+
+BATCH_NORM_MOMENTUM = 0.9
+"""Keras's 0.99 leaves the statistics far behind the weights in a run of a few hundred steps."""
+PYTORCH_EPSILON = 1e-5
+
+
+def replay(model: keras.Model, inputs: Any, call: Callable[..., Any]) -> Any:
+    """Walk a model's graph from `inputs`, with `call(operation, *arguments)` in place of each operation."""
+    if isinstance(model, keras.Sequential):
+        model = model._functional
+    return model._run_through_graph(inputs, call_fn=call)
+
+
+def copy(layer: keras.Operation, **changes: Any) -> keras.Operation:
+    """A new layer like `layer`, without its weights, under the current dtype policy."""
+    config = layer.get_config()
+    if isinstance(layer, keras.Layer):
+        config.pop("dtype", None)
+    if isinstance(layer, keras.layers.BatchNormalization):
+        config["momentum"] = BATCH_NORM_MOMENTUM
+    return type(layer).from_config(config | changes)
+
+
+def pad_like_pytorch(layer: keras.Layer, x: Tensor, **changes: Any) -> Tensor:
+    """Apply a copy of a strided convolution. PyTorch pads both sides alike; Keras's "same" favours the far side."""
+    x = keras.layers.ZeroPadding2D(layer.kernel_size[0] // 2, name=f"{layer.name}_pad")(x)
+    return copy(layer, padding="valid", **changes)(x)
+
+
+def has_automatic_name(operation: keras.Operation) -> bool:
+    """Whether Keras named it after its class, with a number that depends on what the process built before."""
+    letters = re.sub(r"_\d+$", "", operation.name).replace("_", "")
+    return letters == type(operation).__name__.lower().replace("_", "")
+
+
+def creation_order(operation: keras.Operation) -> int:
+    """The number in an automatic name."""
+    number = re.search(r"_(\d+)$", operation.name)
+    return int(number[1]) if number else 0
+
+
+def application(x: Tensor, name: str, edit: Edit | None = None, **arguments: Any) -> Tensor:
+    """Apply the layers of `keras.applications.<name>`, less its classifier."""
+    template = getattr(keras.applications, name)(include_top=False, weights=None, **arguments)
+    return replay(template, x, edit or (lambda layer, inputs: copy(layer)(inputs)))

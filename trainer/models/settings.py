@@ -1,0 +1,126 @@
+"""Which backbone, with which weights."""
+
+import math
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from trainer.errors import nearest, unknown_choice
+from trainer.models.registry import BACKBONES, DEFAULT, SCALED
+from trainer.section import Section
+
+CUSTOM = "custom"
+TIMM_SUFFIX = ".safetensors"
+KERAS_SUFFIX = ".weights.h5"
+
+_NAMED_WEIGHTS = ("imagenet", "random")
+_SCALING_FIELDS = ("alpha", "beta", "gamma", "phi")
+_LARGEST_SCALING = 64
+_B7_COST = 3.1 * 2.0**2 * (600 / 224) ** 2  # depth × width² × resolution², relative to B0
+
+
+class BackboneSettings(Section):
+    name: str = DEFAULT
+    """A built-in architecture. With `factory`, a label of your choice ("custom" if you give none)."""
+    weights: str = "imagenet"
+    """`imagenet` (with `factory`: the weights it returns), `random`, or a timm .safetensors or Keras .weights.h5."""
+    factory: str | None = None
+    """Your own backbone: `file.py:function` or `package.module:function`, which returns a Keras model."""
+    alpha: float = Field(1.2, gt=0)
+    """For `efficientnet_scaled`: the depth is B0's times alpha ** phi."""
+    beta: float = Field(1.1, gt=0)
+    """For `efficientnet_scaled`: the width is B0's times beta ** phi."""
+    gamma: float = Field(1.15, gt=0)
+    """For `efficientnet_scaled`: the resolution is `input.resolution` times gamma ** phi."""
+    phi: float = 1.0
+    """For `efficientnet_scaled`: the compound coefficient. 0 gives B0."""
+
+    @property
+    def depth_factor(self) -> float:
+        return self._scaled(self.alpha)
+
+    @property
+    def width_factor(self) -> float:
+        return self._scaled(self.beta)
+
+    @property
+    def resolution_factor(self) -> float:
+        return self._scaled(self.gamma)
+
+    @property
+    def dropout(self) -> float | None:
+        """The head's dropout for a scaled EfficientNet: linear in the log of its cost, from B0's 0.2 to B7's 0.5."""
+        if self.name != SCALED:
+            return None
+        cost = self.depth_factor * self.width_factor**2 * self.resolution_factor**2
+        return 0.2 + 0.3 * min(max(math.log(cost, _B7_COST), 0.0), 1.0)
+
+    @property
+    def min_resolution(self) -> int:
+        """The smallest image that the backbone takes. A factory's is not known before it runs."""
+        return 1 if self.factory else BACKBONES[self.name].family.min_resolution
+
+    @property
+    def weights_path(self) -> Path | None:
+        return None if self.weights in _NAMED_WEIGHTS else Path(self.weights).expanduser()
+
+    def _scaled(self, base: float) -> float:
+        return base**self.phi if self.name == SCALED else 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _label_factory(cls, values: Any) -> Any:
+        """Results of a user's backbone must not be recorded under the default's name."""
+        if isinstance(values, dict) and values.get("factory") and values.get("name", DEFAULT) == DEFAULT:
+            return {**values, "name": CUSTOM}
+        return values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.factory is not None:
+            self._check_factory(self.factory)
+        elif self.name not in BACKBONES:
+            raise ValueError(unknown_choice("backbone.name", self.name, BACKBONES))
+        if self.weights_path is not None:
+            self._check_weights_path(self.weights_path)
+        elif self.weights == "imagenet" and not self.factory and BACKBONES[self.name].weights is None:
+            raise ValueError(f"backbone.weights=imagenet: {self.name} has none. Set backbone.weights=random.")
+        self._check_scaling()
+        return self
+
+    def _check_factory(self, factory: str) -> None:
+        source, _, function = factory.rpartition(":")
+        is_file = source.endswith(".py")
+        if not function.isidentifier() or not (is_file or all(part.isidentifier() for part in source.split("."))):
+            raise ValueError(f"backbone.factory={factory} must be file.py:function or package.module:function.")
+        if is_file and not Path(source).expanduser().is_file():
+            raise ValueError(f"backbone.factory={factory}: there is no file {Path(source).expanduser().absolute()}.")
+        if self.name in BACKBONES:
+            raise ValueError(
+                f"backbone.factory is set beside the built-in backbone {self.name}. "
+                f"Remove one of them, or label yours with backbone.name={CUSTOM}."
+            )
+
+    def _check_weights_path(self, path: Path) -> None:
+        takes_timm = not self.factory and BACKBONES[self.name].family.timm_names
+        suffixes = (TIMM_SUFFIX, KERAS_SUFFIX) if takes_timm else (KERAS_SUFFIX,)
+        choices = f"Choices: imagenet, random, or the path of a {' or '.join(suffixes)} file."
+        if not path.is_file():
+            is_word = self.weights.replace("_", "").replace("-", "").isalnum()
+            hint = f" Did you mean backbone.weights={nearest(self.weights, _NAMED_WEIGHTS)}?" if is_word else ""
+            raise ValueError(f"backbone.weights={self.weights}: there is no file {path.absolute()}.{hint} {choices}")
+        if not path.name.endswith(suffixes):
+            raise ValueError(f"backbone.weights={self.weights} is no kind of file that {self.name} reads. {choices}")
+
+    def _check_scaling(self) -> None:
+        for key in _SCALING_FIELDS:
+            if self.name != SCALED and getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"backbone.{key} has no effect on {self.name}. Remove it, or set backbone={SCALED}.")
+        for key in ("alpha", "beta", "gamma"):
+            # In logarithms, because the power itself may overflow.
+            if abs(self.phi * math.log(getattr(self, key))) > math.log(_LARGEST_SCALING):
+                raise ValueError(
+                    f"backbone.{key} ** backbone.phi must lie between 1/{_LARGEST_SCALING} and {_LARGEST_SCALING}. "
+                    f"Bring backbone.{key}={getattr(self, key)} closer to 1, or backbone.phi={self.phi} closer to 0."
+                )
