@@ -1,5 +1,7 @@
 """Where the images are and how they are split."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from trainer.section import Section
@@ -7,10 +9,38 @@ from trainer.section import Section
 
 class DataSettings(Section):
     path: str | None = None
-    """The labelled images. Unset, a generated set of synthetic cards is used."""
+    """A folder, label table, TFRecord file or pattern, archive or s3:// prefix. Unset, synthetic cards are used."""
     val_fraction: float = Field(0.15, gt=0, lt=1)
     """The share of images for validation, if the data brings no such split."""
     test_fraction: float = Field(0.15, ge=0, lt=1)
     """The share of images for the test, if the data brings no such split."""
     seed: int = Field(0, ge=0)
     """Seeds the splits that are made here. It is apart from `seed`, so that all seeds are judged on one split."""
+    layout: str = "auto"
+    """How the data is labelled: folders, table or tfrecords. With auto, the one that fits."""
+    class_depth: int = Field(1, ge=1)
+    """How many levels of folders name a class: with 2, apple/scab and apple/rust are two classes."""
+    split_folders: bool | None = None
+    """Whether folders such as train and test are splits or classes. Unset, their contents decide."""
+    table: str | None = None
+    """The label table inside the folder, archive or prefix, if it holds several."""
+    images: str | None = None
+    """The folder that holds a table's images, relative to the table. Unset, all folders beside it are searched."""
+    image_column: str | None = None
+    """The table's column, or the records' key, that holds the image."""
+    label_column: str | None = None
+    """The table's column, or the records' key, that holds the class."""
+    split_column: str | None = None
+    """The table's column that says train, validation or test; none ignores such a column."""
+    group_column: str | None = None
+    """The column or key whose equal values stay in one split, such as a patient; none ignores a `group` column."""
+    encoding: str = "utf-8"
+    """The text encoding of tables, such as cp1252 or utf-16."""
+    class_names: str | None = None
+    """A file that maps label ids to names: JSON, a table of id and name, or one name on each line."""
+    label_case: Literal["check", "keep", "merge"] = "check"
+    """Labels that differ only in letter case or spacing are refused, kept apart or merged."""
+    near_copies: bool = True
+    """Whether images that were saved again or resized count as copies, which never lie in two splits."""
+    max_unreadable: float = Field(0.05, ge=0, le=1)
+    """The share of images that may be missing or unreadable. They are left out and reported."""

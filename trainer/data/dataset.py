@@ -1,0 +1,83 @@
+"""A data set that has been checked, hashed and split."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainer.cache import digest
+from trainer.data.files import Blob
+from trainer.data.images import DECODER
+from trainer.data.listing import SPLITS, Skipped
+
+
+class Item(NamedTuple):
+    digest: bytes
+    label: int
+    name: str
+    blob: Blob
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the reader noticed. Each inner tuple names images that belong together."""
+
+    copies: tuple[tuple[str, ...], ...] = ()
+    """Images that are identical, or saved again or resized."""
+    conflicts: tuple[tuple[tuple[str, str], ...], ...] = ()
+    """One image under several labels, as pairs of name and label."""
+    look_alikes: tuple[tuple[tuple[str, str], ...], ...] = ()
+    """Images of different classes that are nearly the same. They are treated as different images."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    items: dict[str, tuple[Item, ...]]
+    """Each split's images, ordered by content, so that names and layout have no bearing on a result."""
+    skipped: tuple[Skipped, ...]
+    synthetic: bool
+    location: str
+    layout: str
+    given_splits: tuple[str, ...]
+    """The splits that came with the data. The others were made here."""
+    findings: Findings
+
+    def labels(self, split: str) -> np.ndarray:
+        return np.array([item.label for item in self.items[split]], np.int32)
+
+    def sizes(self, split: str) -> np.ndarray:
+        """Width and height of each image, upright."""
+        return np.array([item.size for item in self.items[split]], np.int32).reshape(-1, 2)
+
+    def names(self, split: str) -> list[str]:
+        return [item.name for item in self.items[split]]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {split: len(self.items[split]) for split in SPLITS}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers the images' content, labels and splits and the class names, and not where the data lies."""
+        return digest(self.classes, [(self._content(split), self.labels(split).tolist()) for split in SPLITS])
+
+    def split_key(self, split: str) -> str:
+        """A cache key for what is computed from the split's pixels, in order."""
+        return digest(self._content(split), DECODER)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "classes": list(self.classes),
+            "counts": self.counts,
+            "skipped": [entry._asdict() for entry in self.skipped],
+            "fingerprint": self.fingerprint,
+            "synthetic": self.synthetic,
+        }
+
+    def _content(self, split: str) -> str:
+        return hashlib.sha256(b"".join(item.digest for item in self.items[split])).hexdigest()

@@ -1,0 +1,97 @@
+"""A folder for each class, with split folders above or below them or none."""
+
+from collections.abc import Collection
+
+from trainer.data.listing import TRAIN, Listing, Sample, Skipped, Source, some, split_named
+from trainer.errors import InputError
+
+Folder = tuple[str, ...]
+
+
+def evidence(source: Source) -> str | None:
+    if source.chosen or source.settings.table or source.settings.images:
+        return None
+    folders = _image_folders(source).values()
+    names = {tuple(part for part in folder if not split_named(part)) for folder in folders} - {()}
+    beside_splits = len(names) == 1 and len({folder for folder in folders if folder}) > 1
+    # A single other name is a class only if its rival is a class that is called like a split.
+    if beside_splits and sum(not any(map(split_named, folder)) for folder in folders if folder) == 1:
+        names = set(folders) - {()}
+    return f"the class folders {some(sorted('/'.join(name) for name in names), 3)}" if len(names) > 1 else None
+
+
+def read(source: Source) -> Listing:
+    folders = _image_folders(source)
+    splits, below = _take_out_splits(folders, source)
+    below = _without_wrappers(below)
+    depth = source.settings.class_depth
+    listing = Listing()
+    for name, blob in source.images.items():
+        folder = name.rpartition("/")[0]
+        if below.get(folder):
+            listing.samples.append(Sample(name, blob, "/".join(below[folder][:depth]), splits.get(folder)))
+        else:
+            where = "a class folder" if folder in below else "the split folders"
+            listing.unlabelled.append(Skipped(name, f"lies outside {where}"))
+    nested = {parts[: depth + 1] for parts in below.values() if len(parts) > depth}
+    if len(nested) > len({parts[:depth] for parts in nested}):
+        listing.notes.append(
+            f"Subfolders such as {'/'.join(min(nested))} count towards the class above them. "
+            f"With data.class_depth={depth + 1} each is a class."
+        )
+    return listing
+
+
+def _image_folders(source: Source) -> dict[str, Folder]:
+    names = {name.rpartition("/")[0] for name in source.images}
+    return {name: tuple(name.split("/")) if name else () for name in names}
+
+
+def _without_wrappers(folders: dict[str, Folder]) -> dict[str, Folder]:
+    """Drop the leading folders that all share, as `photos` in photos/cat and photos/dog."""
+    while len({parts[0] for parts in folders.values() if parts}) == 1 and any(parts[1:] for parts in folders.values()):
+        folders = {name: parts[1:] for name, parts in folders.items()}
+    return folders
+
+
+def _take_out_splits(folders: dict[str, Folder], source: Source) -> tuple[dict[str, str], dict[str, Folder]]:
+    """Each folder's split, and its path without the split's name."""
+    level = _split_level(folders.values(), source)
+    if level is None:
+        return {}, folders
+    splits, below = {}, {}
+    for name, parts in folders.items():
+        if len(parts) > level and (split := split_named(parts[level])):
+            rest = parts[level + 1 :]
+            # Unpacking train.zip often gives train/train.
+            doubled = len(rest) > 1 and rest[0] == parts[level]
+            splits[name], below[name] = split, parts[:level] + rest[doubled:]
+    return splits, below
+
+
+def _split_level(folders: Collection[Folder], source: Source) -> int | None:
+    """The depth at which folders name splits. A class may be called train or test too, so their company decides."""
+    wanted = source.settings.split_folders
+    if wanted is False:
+        return None
+    for level in range(max(map(len, folders), default=0)):
+        deep = [parts for parts in folders if len(parts) > level]
+        named = [parts for parts in deep if split_named(parts[level])]
+        splits = {split_named(parts[level]) for parts in named}
+        if not named:
+            continue
+        if wanted or len(named) == len(deep):
+            if len(splits) > 1 or splits == {TRAIN}:
+                return level
+            continue
+        holds_classes = len({parts for parts in named if split_named(parts[level]) == TRAIN}) > 1
+        if len(splits) > 1 and holds_classes:
+            return level
+        if len(splits) > 1 or len(named) > len({parts[level] for parts in named}):
+            others = {parts[level] for parts in deep if not split_named(parts[level])}
+            raise InputError(
+                f"In {source.location}, {some(sorted({parts[level] for parts in named}))} could be a split or a class "
+                f"beside {some(sorted(others))}. Set data.split_folders=true for splits, which leaves the other "
+                "folders out, or data.split_folders=false for classes."
+            )
+    return None

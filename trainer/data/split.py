@@ -1,0 +1,63 @@
+"""Make the splits that the data does not bring: stratified, seeded, and never through a bundle.
+
+A bundle is a set of images that must stay together, because they are copies or share a group. Bundles queue by
+a hash of their content. Validation takes from the front and the test from the back, so that new images move
+only the few bundles at the boundaries.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from trainer.data.listing import TEST, TRAIN, VALIDATION
+
+
+class Bundle(NamedTuple):
+    key: bytes
+    labels: Mapping[int, int]
+    """How many images of each class it holds."""
+
+
+def assign(bundles: Sequence[Bundle], val_fraction: float, test_fraction: float, seed: int) -> list[str]:
+    """Each bundle's split. Every class keeps an image in training; one with two bundles is validated too."""
+    salt = f"{seed}:".encode()
+    queue = sorted(range(len(bundles)), key=lambda place: hashlib.sha256(salt + bundles[place].key).digest())
+    totals: Counter[int] = Counter()
+    for bundle in bundles:
+        for label, count in bundle.labels.items():
+            totals[label] += count
+    in_training = totals.copy()
+    splits = [TRAIN] * len(bundles)
+
+    def move(place: int, split: str, taken: Counter[int]) -> None:
+        labels = bundles[place].labels
+        if splits[place] == TRAIN and all(in_training[label] > count for label, count in labels.items()):
+            splits[place] = split
+            in_training.subtract(labels)
+            taken.update(labels)
+
+    for split, fraction, least, order in ((VALIDATION, val_fraction, 1, queue), (TEST, test_fraction, 0, queue[::-1])):
+        if not fraction:
+            continue
+        quotas = {label: max(least, int(total * fraction + 0.5)) for label, total in totals.items()}
+        taken: Counter[int] = Counter()
+        for place in order:
+            # Negative where taking the bundle lessens the squared distance to the quotas.
+            change = 0
+            for label, count in bundles[place].labels.items():
+                change += count * (count + 2 * (taken[label] - quotas[label]))
+            if change < 0:
+                move(place, split, taken)
+        # A class whose bundles are all too large for its quota gives its smallest, while the split is not overfull.
+        unserved = {label for label, quota in quotas.items() if quota and not taken[label]}
+        spare = [place for place in order if not unserved.isdisjoint(bundles[place].labels)]
+        room = 2 * sum(quotas.values()) - taken.total()
+        for place in sorted(spare, key=lambda place: sum(bundles[place].labels.values())):
+            labels = bundles[place].labels
+            size = sum(labels.values())
+            needed = any(label in unserved and not taken[label] for label in labels)
+            if needed and (size <= room or (least and not taken)) and splits[place] == TRAIN:
+                move(place, split, taken)
+                room -= size * (splits[place] == split)
+    return splits
