@@ -98,8 +98,8 @@ def _compare(items: Sequence[Item], records: np.ndarray, order: list[int], cache
     content = content_digest(b"".join(item.digest for item in items) + labels.tobytes()).hex()
 
     def write(path: Path) -> None:
-        signatures = records["signature"][order]
-        path.write_text(json.dumps([copies.near_copies(signatures, labels), copies.look_alikes(signatures, labels)]))
+        images = records[order]
+        path.write_text(json.dumps([copies.near_copies(images, labels), copies.look_alikes(images, labels)]))
 
     return json.loads(cache.fetch("copies", (content, DECODER, copies.METHOD), write).read_bytes())
 

@@ -1,4 +1,8 @@
-"""Find images that are the same picture, saved again or resized, by comparing small thumbnails."""
+"""Find images that are the same picture, saved again or resized, by comparing small thumbnails.
+
+`images` are records with a `signature` and a `size`. Colours at 4 by 4 pick the candidates; brightness at 16 by 16
+decides.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,15 +12,19 @@ from PIL import Image
 SIDE = 16
 SIGNATURE_BYTES = SIDE * SIDE * 3
 
-MAX_DIFFERENCE = 2.5
-"""The root mean square difference of two copies' thumbnails, in levels of 255."""
-MAX_SHARE_OF_CONTRAST = 0.1
-"""The same as a share of the thumbnails' own contrast, so that faint or dark images are not all alike."""
-MAX_LOCAL_DIFFERENCE = 8
-"""The largest difference in brightness of one thumbnail pixel. Another symbol in a corner exceeds it."""
+METHOD = 2
+"""Part of the cache key. Raise it when the same images would give other pairs."""
 
-METHOD = (1, SIDE, MAX_DIFFERENCE, MAX_SHARE_OF_CONTRAST, MAX_LOCAL_DIFFERENCE)
-"""Part of the cache key. Raise the number when the same images would give other pairs."""
+# Differences are root mean squares, in levels of 255, between two thumbnails.
+_COLOUR_DIFFERENCE = 3.0
+_SAVED_AGAIN_DIFFERENCE = 0.7
+_RESIZED_DIFFERENCE = 1.6
+_SMALLNESS_ALLOWANCE = 70
+"""Divided by the short side: the fewer pixels an image has, the less compression noise averages out."""
+_MAX_SHARE_OF_CONTRAST = 0.1
+"""Keeps faint or dark images from being all alike."""
+_LOCAL_FACTOR = 4
+"""How far one thumbnail pixel may exceed the allowed difference. Another symbol in a corner goes further."""
 
 _NEIGHBOURS = 3
 _BLOCK = 256
@@ -31,16 +39,16 @@ def signature(image: Image.Image) -> np.ndarray:
     return np.asarray(small).reshape(-1)
 
 
-def near_copies(signatures: np.ndarray, labels: np.ndarray) -> list[Pair]:
+def near_copies(images: np.ndarray, labels: np.ndarray) -> list[Pair]:
     """Pairs within a class that link up all near-copies. Classes are never linked: their images may differ by a dot."""
     order = np.argsort(labels, kind="stable")
     classes = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-    return [pair for members in classes if len(members) > 1 for pair in _similar(signatures, members)]
+    return [pair for members in classes if len(members) > 1 for pair in _similar(images, members)]
 
 
-def look_alikes(signatures: np.ndarray, labels: np.ndarray) -> list[Pair]:
+def look_alikes(images: np.ndarray, labels: np.ndarray) -> list[Pair]:
     """Pairs of different classes that would count as near-copies within one class."""
-    return list(_similar(signatures, np.arange(len(labels)), labels))
+    return list(_similar(images, np.arange(len(labels)), labels))
 
 
 def link(count: int, pairs: Iterable[Pair]) -> list[int]:
@@ -59,8 +67,9 @@ def link(count: int, pairs: Iterable[Pair]) -> list[int]:
     return [root(node) for node in range(count)]
 
 
-def _similar(signatures: np.ndarray, members: np.ndarray, apart: np.ndarray | None = None) -> Iterator[Pair]:
+def _similar(images: np.ndarray, members: np.ndarray, apart: np.ndarray | None = None) -> Iterator[Pair]:
     """Sorted by brightness, each image meets the next few thousand, so the work grows linearly."""
+    signatures = images["signature"]
     coarse = np.concatenate([_coarse(signatures[part]) for part in np.array_split(members, len(members) // 4096 + 1)])
     brightness = coarse.mean(axis=1)
     order = np.argsort(brightness, kind="stable")
@@ -68,9 +77,8 @@ def _similar(signatures: np.ndarray, members: np.ndarray, apart: np.ndarray | No
     norms = np.square(coarse).sum(axis=1)
     for start in range(0, len(members), _BLOCK):
         stop = min(start + _BLOCK, len(members))
-        reach = np.searchsorted(brightness, brightness[stop - 1] + MAX_DIFFERENCE, side="right")
+        reach = np.searchsorted(brightness, brightness[stop - 1] + _COLOUR_DIFFERENCE, side="right")
         end = min(int(reach), stop + _WINDOW)
-        # Averaging never widens a difference, so this bound loses no pair.
         distance = norms[start:stop, None] + norms[start:end] - 2 * (coarse[start:stop] @ coarse[start:end].T)
         distance[:, : stop - start][np.tri(stop - start, dtype=bool)] = np.inf
         if apart is not None:
@@ -78,12 +86,12 @@ def _similar(signatures: np.ndarray, members: np.ndarray, apart: np.ndarray | No
         rows = np.arange(stop - start)
         for _ in range(_NEIGHBOURS if apart is None else 1):
             nearest = distance.argmin(axis=1)
-            close = distance[rows, nearest] <= MAX_DIFFERENCE**2 * coarse.shape[1]
+            close = distance[rows, nearest] <= _COLOUR_DIFFERENCE**2 * coarse.shape[1]
             if not close.any():
                 break
             distance[rows, nearest] = np.inf
             first, second = members[start + rows[close]], members[start + nearest[close]]
-            same = _same_picture(signatures[first], signatures[second])
+            same = _same_picture(images[first], images[second])
             yield from zip(first[same].tolist(), second[same].tolist(), strict=True)
 
 
@@ -95,9 +103,11 @@ def _coarse(signatures: np.ndarray) -> np.ndarray:
 
 
 def _same_picture(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    one, other = (signatures.reshape(-1, SIDE * SIDE, 3).astype(np.float64) for signatures in (first, second))
-    difference = one - other
-    overall = np.sqrt(np.square(difference).mean(axis=(1, 2)))
-    local = np.abs(difference @ [0.299, 0.587, 0.114]).max(axis=1)
-    contrast = np.sqrt(np.minimum(one.var(axis=1).mean(axis=1), other.var(axis=1).mean(axis=1)))
-    return (overall < np.minimum(MAX_DIFFERENCE, MAX_SHARE_OF_CONTRAST * contrast)) & (local <= MAX_LOCAL_DIFFERENCE)
+    one, other = (images["signature"].reshape(-1, SIDE * SIDE, 3) @ [0.299, 0.587, 0.114] for images in (first, second))
+    resized = (first["size"] != second["size"]).any(axis=1)
+    short_side = np.minimum(first["size"], second["size"]).min(axis=1).clip(min=2 * SIDE)
+    allowed = np.where(resized, _RESIZED_DIFFERENCE, _SAVED_AGAIN_DIFFERENCE) + _SMALLNESS_ALLOWANCE / short_side
+    contrast = np.minimum(one.std(axis=1), other.std(axis=1))
+    overall = np.sqrt(np.square(one - other).mean(axis=1))
+    local = np.abs(one - other).max(axis=1)
+    return (overall < np.minimum(allowed, _MAX_SHARE_OF_CONTRAST * contrast)) & (local <= _LOCAL_FACTOR * allowed)

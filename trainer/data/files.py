@@ -1,9 +1,10 @@
 """The files of a data set by name, wherever their bytes lie."""
 
 import hashlib
+import io
 import os
 import unicodedata
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 from trainer.data.images import UnreadableImage, starts_like_image
 from trainer.errors import InputError
@@ -38,6 +39,9 @@ class Blob(NamedTuple):
             file.seek(self.offset)
             return file.read(self.length if limit is None else min(limit, self.length))
 
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_BlobReader(self), 2**16)
+
     def read_image(self) -> bytes:
         if self.length > MAX_IMAGE_BYTES:
             raise UnreadableImage(f"larger than the limit of {MAX_IMAGE_BYTES // 2**20} MB for one image")
@@ -48,6 +52,33 @@ class Blob(NamedTuple):
 
     def part(self, offset: int, length: int) -> "Blob":
         return Blob(self.path, self.offset + offset, length, self.stamp)
+
+
+class _BlobReader(io.RawIOBase):
+    """A blob as a file of its own."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._blob.length)[whence]
+        if position < 0:
+            raise OSError("the file is too short")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._blob.part(self._position, max(0, self._blob.length - self._position)).read(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 Files = dict[str, Blob]
@@ -82,6 +113,14 @@ def is_clutter(name: str) -> bool:
 def suffix(name: str) -> str:
     _, dot, ending = name.rpartition("/")[2].rpartition(".")
     return ending.lower() if dot else ""
+
+
+def is_table(name: str) -> bool:
+    return suffix(name) in ("csv", "tsv", "txt")
+
+
+def is_text(name: str) -> bool:
+    return suffix(name) in _TEXT_SUFFIXES
 
 
 def is_image(name: str, blob: Blob) -> bool:
@@ -120,6 +159,10 @@ def list_folder(root: str, excluded: str = "") -> Files:
 def add_file(files: Files, name: str, blob: Blob) -> None:
     if name in files:
         raise InputError(f"The data holds two files named {name}. Rename or remove one.")
-    if len(files) >= MAX_FILES:
-        raise InputError(f"The data holds more than the limit of {MAX_FILES:,} files. Point data.path at a part of it.")
     files[name] = blob
+    require_file_count(len(files))
+
+
+def require_file_count(count: int) -> None:
+    if count > MAX_FILES:
+        raise InputError(f"The data holds more than the limit of {MAX_FILES:,} files. Point data.path at a part of it.")

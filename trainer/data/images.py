@@ -14,6 +14,7 @@ import PIL
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from trainer.data.cmyk_alpha import open_cmyk_alpha
 from trainer.data.colour import to_srgb
 from trainer.errors import InputError
 
@@ -34,6 +35,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = {_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)}
 _HUGE_PIXELS = 30_000_000
 _one_huge_decode = threading.Lock()
 
@@ -91,7 +93,7 @@ class Picture:
         if not self._data:
             raise UnreadableImage("the file is empty")
         try:
-            image = Image.open(BytesIO(self._data), formats=FORMATS)
+            image = _open(self._data)
             width, height = image.size
             if width * height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -119,9 +121,6 @@ class Picture:
         return picture
 
 
-_SIDEWAYS = {_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)}
-
-
 def read_pixels(source: Path | bytes, spec: PixelSpec) -> np.ndarray:
     """The image as uint8 of shape (size, size, 3), exactly as training sees it."""
     name = "the image" if isinstance(source, bytes) else source
@@ -142,6 +141,15 @@ def starts_like_image(head: bytes) -> bool:
 def _openers() -> list[tuple]:
     Image.init()
     return [Image.OPEN[name] for name in FORMATS if name in Image.OPEN]
+
+
+def _open(data: bytes) -> Image.Image:
+    try:
+        return Image.open(BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError:
+        if image := open_cmyk_alpha(data):
+            return image
+        raise
 
 
 def _shrink(size: tuple[int, int], detail: float) -> int:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from trainer.data.class_names import read_class_names
 from trainer.data.listing import Sample, Source
 from trainer.errors import InputError
 
@@ -10,6 +11,8 @@ from trainer.errors import InputError
 def name_classes(samples: Sequence[Sample], source: Source) -> dict[str, str]:
     """The class of each label."""
     counts = Counter(sample.label for sample in samples)
+    if source.settings.class_names:
+        return read_class_names(source.settings.class_names, counts, source)
     return _settle_spelling(counts, source)
 
 

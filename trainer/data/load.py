@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trainer.cache import Cache
+from trainer.data.archives import is_archive
 from trainer.data.assemble import assemble
 from trainer.data.dataset import Dataset
 from trainer.data.images import PixelSpec
@@ -22,6 +23,8 @@ def load_dataset(
     """The checked and split data. Pixels for `specs` are in the cache on return, as far as its budget allows."""
     source = open_source(settings, cache, progress)
     layout, listing = read_layout(source)
+    if closed := sorted(filter(is_archive, source.files)):
+        listing.notes.append(f"Archives that lie beside images are not opened: {some(closed, 3)}.")
     _refuse_if_mostly_lost(listing, source)
     records, faults = scan([sample.blob for sample in listing.samples], source.location, specs, cache, progress)
     if faults:

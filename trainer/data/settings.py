@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from trainer.section import Section
 
@@ -35,7 +35,7 @@ class DataSettings(Section):
     group_column: str | None = None
     """The column or key whose equal values stay in one split, such as a patient; none ignores a `group` column."""
     encoding: str = "utf-8"
-    """The text encoding of tables, such as cp1252 or utf-16."""
+    """The text encoding of tables and of the names in zip files, such as cp1252 or utf-16."""
     class_names: str | None = None
     """A file that maps label ids to names: JSON, a table of id and name, or one name on each line."""
     label_case: Literal["check", "keep", "merge"] = "check"
@@ -44,3 +44,12 @@ class DataSettings(Section):
     """Whether images that were saved again or resized count as copies, which never lie in two splits."""
     max_unreadable: float = Field(0.05, ge=0, le=1)
     """The share of images that may be missing or unreadable. They are left out and reported."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("use a text encoding such as utf-8, cp1252 or utf-16") from None
+        return encoding

@@ -17,11 +17,11 @@ from trainer.data.threads import in_threads
 from trainer.data.unpacked import Members, unpacked
 from trainer.progress import Progress
 
-VERSION = 1
+VERSION = 2
 """Raise this when the cards change."""
 CARDS_PER_CLASS = 40
 FRAMES = {"ember": (205, 70, 45), "tide": (50, 105, 200), "grove": (60, 150, 75)}
-FINISHES = ("plain", "lined", "dotted", "woven")
+FINISHES = ("plain", "lined", "dotted", "ruled")
 
 _SIZE = (224, 288)
 _PICTURE = (30, 52, 194, 204)
@@ -71,10 +71,10 @@ def _picture(finish: str, random: np.random.Generator) -> Image.Image:
     emblem = (int(random.integers(45, width - 45)), int(random.integers(45, height - 45)), int(random.integers(16, 30)))
     corners, turn = int(random.integers(3, 8)), int(random.integers(360))
     ImageDraw.Draw(picture).regular_polygon(emblem, corners, turn, _colour(random, (140, 140, 140), 70))
-    step = np.float32(2 * np.pi / random.uniform(4.6, 5.4))
+    step = np.float32(2 * np.pi / random.uniform(3.8, 4.4))
     across = np.sin(np.arange(width, dtype=np.float32) * step)[np.newaxis]
     down = np.sin(np.arange(height, dtype=np.float32) * step)[:, np.newaxis]
-    prints = {"plain": 0 * down, "lined": across, "dotted": 1.5 * across * down, "woven": down}
+    prints = {"plain": 0 * down, "lined": across, "dotted": 1.5 * across * down, "ruled": down}
     shaded = np.asarray(picture) + (45 * prints[finish])[..., np.newaxis]
     return Image.fromarray(shaded.clip(0, 255).astype(np.uint8))
 

@@ -5,7 +5,11 @@ exempt from eviction, because a running sweep reads from them; a new version of 
 """
 
 import json
+import lzma
 import shutil
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO
@@ -13,19 +17,25 @@ from typing import IO
 from filelock import FileLock
 
 from trainer.cache import Cache, digest
-from trainer.data.files import Files, add_file, whole_file
+from trainer.data.files import Files, add_file, require_file_count, whole_file
 from trainer.errors import InputError
 
 MAX_EXPANSION = 200
 """Times the packed size. Images hardly compress, so real data stays far below it."""
 EXPANSION_ALLOWANCE = 256 * 2**20
 _DISK_RESERVE = 256 * 2**20
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, KeyError)
 
 Members = Iterable[tuple[str, IO[bytes]]]
 
 
 def copies_folder(cache: Cache) -> Path:
     return cache.folder("sources")
+
+
+def title_of(name: str, location: str) -> str:
+    """A file's full address, whether `location` is the file or a folder above it."""
+    return location if location.endswith(f"/{name}") else f"{location}/{name}"
 
 
 def require_disk(cache: Cache, name: str, size: int) -> None:
@@ -59,6 +69,11 @@ def unpacked(cache: Cache, name: str, version: object, packed: int, members: Cal
                 partial.replace(data)
                 partial.write_text(json.dumps(known))
                 partial.replace(index)
+            except _DAMAGE as error:
+                cause = "it needs a password" if "password" in str(error) else str(error).partition(":\n")[0]
+                raise InputError(
+                    f"Cannot unpack {name}: {cause}. Copy it again, or unpack it and point data.path at the result."
+                ) from error
             finally:
                 partial.unlink(missing_ok=True)
         whole = whole_file(str(data))
@@ -78,4 +93,5 @@ def _copy(members: Members, target: Path, cache: Cache, name: str, packed: int) 
                 require_disk(cache, name, len(chunk))
                 file.write(chunk)
             places.append((member, start, file.tell() - start))
+            require_file_count(len(places))
     return places

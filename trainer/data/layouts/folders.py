@@ -1,6 +1,7 @@
 """A folder for each class, with split folders above or below them or none."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from trainer.data.listing import TRAIN, Listing, Sample, Skipped, Source, some, split_named
 from trainer.errors import InputError
@@ -11,13 +12,11 @@ Folder = tuple[str, ...]
 def evidence(source: Source) -> str | None:
     if source.chosen or source.settings.table or source.settings.images:
         return None
-    folders = _image_folders(source).values()
-    names = {tuple(part for part in folder if not split_named(part)) for folder in folders} - {()}
-    beside_splits = len(names) == 1 and len({folder for folder in folders if folder}) > 1
-    # A single other name is a class only if its rival is a class that is called like a split.
-    if beside_splits and sum(not any(map(split_named, folder)) for folder in folders if folder) == 1:
-        names = set(folders) - {()}
-    return f"the class folders {some(sorted('/'.join(name) for name in names), 3)}" if len(names) > 1 else None
+    folders = _image_folders(source)
+    with suppress(InputError):  # raised again if this layout is the one that is read
+        folders = _without_wrappers(_take_out_splits(folders, source)[1])
+    names = sorted({"/".join(parts) for parts in folders.values() if parts})
+    return f"the class folders {some(names, 3)}" if len(names) > 1 else None
 
 
 def read(source: Source) -> Listing:
@@ -81,7 +80,7 @@ def _split_level(folders: Collection[Folder], source: Source) -> int | None:
         if not named:
             continue
         if wanted or len(named) == len(deep):
-            if len(splits) > 1 or splits == {TRAIN}:
+            if len(splits) > 1 or len(named) < len(deep):
                 return level
             continue
         holds_classes = len({parts for parts in named if split_named(parts[level]) == TRAIN}) > 1
