@@ -3,17 +3,20 @@
 import hashlib
 import pkgutil
 import re
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 import keras
 
 from trainer.cache import digest
-from trainer.models import weights
+from trainer.models import custom, weights
 from trainer.models.hub import weights_file
-from trainer.models.registry import BACKBONES, SCALED, Normalisation, Triple
+from trainer.models.registry import BACKBONES, IMAGENET, SCALED, Normalisation, Triple
 from trainer.models.rewire import Tensor
 from trainer.models.settings import KERAS_SUFFIX, BackboneSettings
+
+_INPUT = "pixels"
+_NORMALISATION = "normalise"
 
 
 @dataclass(frozen=True)
@@ -28,20 +31,20 @@ class Backbone:
 
 def build_backbone(settings: BackboneSettings, *, seed: int, pixel_mean: Triple | None = None) -> Backbone:
     """Build under the global dtype policy. `pixel_mean`, in 0..255, replaces the mean that is subtracted."""
+    if settings.factory:
+        return _build_from_factory(settings, settings.factory, seed, pixel_mean)
+
     architecture = BACKBONES[settings.name]
     family = architecture.family
     options = dict(architecture.options)
     if settings.name == SCALED:
         options.update(width=settings.width_factor, depth=settings.depth_factor)
-    normalisation = architecture.normalisation
-    if pixel_mean is not None:
-        normalisation = replace(normalisation, mean=pixel_mean)
 
     file = weights_file(settings)
     with weights.without_values():
-        pixels = keras.Input((None, None, 3), dtype="float32", name="pixels")
-        features = pkgutil.resolve_name(family.builder)(_normalise(pixels, normalisation), **options)
-        model = keras.Model(pixels, features, name=settings.name)
+        pixels = _pixels()
+        normalised = _normalise(pixels, architecture.normalisation, pixel_mean)
+        model = keras.Model(pixels, pkgutil.resolve_name(family.builder)(normalised, **options), name=settings.name)
 
     if file is None:
         weights.fill_at_random(model, seed)
@@ -50,17 +53,60 @@ def build_backbone(settings: BackboneSettings, *, seed: int, pixel_mean: Triple 
     else:
         weights.fill_from_timm(model, file, pkgutil.resolve_name(family.timm_names))
 
+    if file is None:
+        contents: object = seed
+    elif settings.weights == "imagenet":
+        contents = file.parent.name  # the commit that it was downloaded from
+    else:
+        contents = _hash_weights(model)
     ends = {block[0]: layer.name for layer in model.layers if (block := re.match(family.blocks, layer.name))}
-    contents = seed if file is None else _file_hash(file)
-    return Backbone(model, tuple(ends.values()), digest(settings.name, options, normalisation, contents))
+    return Backbone(model, tuple(ends.values()), digest(_without_dtypes(model.get_config()), contents))
 
 
-def _normalise(pixels: Tensor, normalisation: Normalisation) -> Tensor:
+def _build_from_factory(settings: BackboneSettings, factory: str, seed: int, pixel_mean: Triple | None) -> Backbone:
+    template = custom.run_factory(factory, seed)
+    flattener = custom.Flattener(template, taken_names=[_INPUT, _NORMALISATION])
+    pixels = _pixels()
+    normalised = pixels if template.normalises else _normalise(pixels, IMAGENET, pixel_mean)
+    model = keras.Model(pixels, flattener.apply(normalised), name=re.sub(r"\W", "_", settings.name, flags=re.ASCII))
+
+    for name, original in flattener.originals.items():
+        # A Normalization layer's statistics describe the pixels, and were not learnt.
+        is_normalisation = isinstance(original, keras.layers.Normalization)
+        if settings.weights == "imagenet" or is_normalisation:
+            model.get_layer(name).set_weights(original.get_weights())
+        if is_normalisation:
+            model.get_layer(name).finalize_state()
+    if settings.weights_path is not None:
+        weights.fill_from_keras(model, settings.weights_path)
+    elif settings.weights == "random":
+        weights.fill_at_random(model, seed)
+
+    identity = digest(_without_dtypes(model.get_config()), _hash_weights(model), template.source)
+    return Backbone(model, flattener.block_ends(model), identity)
+
+
+def _pixels() -> Tensor:
+    return keras.Input((None, None, 3), dtype="float32", name=_INPUT)
+
+
+def _normalise(pixels: Tensor, normalisation: Normalisation, pixel_mean: Triple | None) -> Tensor:
+    means = normalisation.mean if pixel_mean is None else pixel_mean
     scale = [1 / std for std in normalisation.std]
-    offset = [-float(mean) / std for mean, std in zip(normalisation.mean, normalisation.std, strict=True)]
-    return keras.layers.Rescaling(scale, offset, dtype="float32", name="normalise")(pixels)
+    offset = [-float(mean) / std for mean, std in zip(means, normalisation.std, strict=True)]
+    return keras.layers.Rescaling(scale, offset, dtype="float32", name=_NORMALISATION)(pixels)
 
 
-def _file_hash(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _hash_weights(model: keras.Model) -> str:
+    hashed = hashlib.sha256()
+    for variable in model.weights:
+        hashed.update(variable.numpy().tobytes())
+    return hashed.hexdigest()
+
+
+def _without_dtypes(config: Any) -> Any:
+    if isinstance(config, dict):
+        return {key: _without_dtypes(value) for key, value in config.items() if key != "dtype"}
+    if isinstance(config, list | tuple):
+        return [_without_dtypes(value) for value in config]
+    return config

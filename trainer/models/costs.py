@@ -30,7 +30,11 @@ def measure(model: keras.Model, resolution: int) -> Costs:
         nonlocal flops, activations
         if isinstance(operation, keras.Sequential | keras.Function):
             return replay(operation, args[0], infer)
-        outputs = operation.compute_output_spec(*args, **kwargs)
+        if isinstance(operation, layers.EinsumDense):
+            # The layer's own inference leaves open every length that was open when it was built.
+            outputs = keras.ops.einsum(operation.equation, args[0], keras.KerasTensor(operation.kernel.shape))
+        else:
+            outputs = operation.compute_output_spec(*args, **kwargs)
         inputs = [value.shape for value in keras.tree.flatten((args, kwargs)) if isinstance(value, keras.KerasTensor)]
         sizes = [_size(output.shape) for output in keras.tree.flatten(outputs)]
         flops += _multiply_adds(operation, inputs, sizes[0])

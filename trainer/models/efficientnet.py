@@ -1,11 +1,15 @@
 """EfficientNet at any depth and width, and EfficientNetV2."""
 
+import math
 import re
+import sys
 
 import keras
 from keras.src.applications.efficientnet import EfficientNet  # the public B0 to B7 take no coefficients
 
 from trainer.models.rewire import PYTORCH_EPSILON, Tensor, copy, pad_like_pytorch, replay
+
+_LAYERS_IN_B0 = 240
 
 # For each kind of block, the end of a Keras layer's name and timm's name for it.
 _SQUEEZE_EXCITE = {"se_reduce": "se.conv_reduce", "se_expand": "se.conv_expand"}
@@ -35,9 +39,19 @@ def build_v1(x: Tensor, width: float, depth: float, pytorch_conventions: bool = 
             return pad_like_pytorch(layer, x) if pytorch_conventions else copy(layer, padding="same")(x)
         if isinstance(layer, keras.layers.BatchNormalization) and pytorch_conventions:
             return copy(layer, name=name, epsilon=PYTORCH_EPSILON)(x)
+        if isinstance(layer, keras.layers.Add):
+            # Keras walks a graph by recursion, first inputs first. With the shortcut first, a block costs one call
+            # instead of fifteen, so that a very deep model still loads within Python's default limit.
+            return copy(layer, name=name)(x[::-1])
         return copy(layer, name=name)(x)
 
-    return replay(EfficientNet(width, depth, default_size=224, include_top=False, weights=None), x, edit)
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _LAYERS_IN_B0 * math.ceil(depth))
+    try:
+        template = EfficientNet(width, depth, default_size=224, include_top=False, weights=None)
+    finally:
+        sys.setrecursionlimit(limit)
+    return replay(template, x, edit)
 
 
 def build_v2(x: Tensor, variant: str) -> Tensor:

@@ -1,7 +1,9 @@
 """Finds a backbone's weights file, downloading it if need be. Loads no deep-learning framework."""
 
-import os
 from pathlib import Path
+
+import huggingface_hub
+import huggingface_hub.constants
 
 from trainer.errors import InputError
 from trainer.models.registry import BACKBONES
@@ -16,13 +18,11 @@ def weights_file(settings: BackboneSettings) -> Path | None:
     if settings.weights != "imagenet" or source is None:
         return settings.weights_path
 
-    # The library reads this when it is imported.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
-
     cached = huggingface_hub.try_to_load_from_cache(source.repository, _FILE, revision=source.revision)
     if isinstance(cached, str):
         return Path(cached)
+    # The environment variable of this name is read on import, which Keras may have done already.
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         return Path(huggingface_hub.hf_hub_download(source.repository, _FILE, revision=source.revision))
     except Exception as error:  # the library lets its HTTP client's and its storage client's errors through

@@ -16,7 +16,7 @@ KERAS_SUFFIX = ".weights.h5"
 
 _NAMED_WEIGHTS = ("imagenet", "random")
 _SCALING_FIELDS = ("alpha", "beta", "gamma", "phi")
-_LARGEST_SCALING = 64
+_LARGEST_SCALING = 32
 _B7_COST = 3.1 * 2.0**2 * (600 / 224) ** 2  # depth × width² × resolution², relative to B0
 
 

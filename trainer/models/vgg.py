@@ -6,7 +6,6 @@ from trainer.models.rewire import BATCH_NORM_MOMENTUM, Tensor
 
 _STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # filters, convolutions
 _DENSE_UNITS = 4096
-_STAGE_DROPOUT = 0.1
 _DENSE_DROPOUT = 0.3
 
 
@@ -19,9 +18,9 @@ def build_with_batch_norm(x: Tensor) -> Tensor:
                 layers.Conv2D(filters, size, padding="same", use_bias=False, name=name)(x), name
             )
         x = layers.MaxPooling2D(name=f"block{stage}_pool")(x)
-        x = layers.Dropout(_STAGE_DROPOUT, name=f"block{stage}_dropout")(x)
     x = layers.GlobalAveragePooling2D(keepdims=True, name="top_pool")(x)
     x = _normalise_and_activate(layers.Dense(_DENSE_UNITS, use_bias=False, name="top_dense1")(x), "top_dense1")
+    # Only here: dropout between the stages skews the statistics of the batch norms after it, and ruins evaluation.
     x = layers.Dropout(_DENSE_DROPOUT, name="top_dense1_dropout")(x)
     return _normalise_and_activate(layers.Dense(_DENSE_UNITS, use_bias=False, name="top_dense2")(x), "top_dense2")
 

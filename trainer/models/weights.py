@@ -1,6 +1,7 @@
 """Gives a model's variables their first values: drawn from a seed, or read from a file."""
 
 import math
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -107,7 +108,10 @@ def fill_from_keras(model: keras.Model, file: Path) -> None:
     if stored != len(model.weights):
         raise _misfit(model, file, f"it holds {stored} arrays, and the backbone has {len(model.weights)}")
     try:
-        model.load_weights(file)
+        with warnings.catch_warnings():
+            # One for each layer without weights that the saved model lacked. A missing weight is an error.
+            warnings.filterwarnings("ignore", "Skipping nested container")
+            model.load_weights(file)
     except ValueError as error:
         raise _misfit(model, file, "its layers are of other kinds or shapes") from error
 
