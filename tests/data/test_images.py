@@ -32,8 +32,11 @@ def test_every_public_format_is_read_and_training_sees_what_prediction_sees(publ
 def test_png_suite_matches_an_independent_decoder(public_data):
     tf = pytest.importorskip("tensorflow")
     for path in sorted((public_data / "formats/png").iterdir()):
-        rgba = tf.io.decode_png(path.read_bytes(), channels=4).numpy() / 255
-        on_white = 255 * (rgba[..., :3] * rgba[..., 3:] + 1 - rgba[..., 3:])
+        # TensorFlow scales the alpha that it adds to grey of under 8 bits wrongly, so it adds none.
+        colours = tf.io.decode_png(path.read_bytes(), channels=3).numpy()
+        transparent = Image.open(path).has_transparency_data
+        alpha = tf.io.decode_png(path.read_bytes(), channels=4).numpy()[..., 3:] / 255 if transparent else 1.0
+        on_white = colours * alpha + 255 * (1 - alpha)
         assert np.abs(read_pixels(path, PixelSpec(32)) - on_white).max() <= 2, path.name
 
 

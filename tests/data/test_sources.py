@@ -138,7 +138,7 @@ def bucket(tmp_path_factory):
     with ExitStack() as held:
         ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in services}
     command = [weed, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0"]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-volume.max=32", "-master.raftHashicorp"]
+    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-volume.max=32", "-master.peers=none"]
     command += [f"-{name}={port}" for name, port in ports.items()]
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("AWS_PROFILE", raising=False)

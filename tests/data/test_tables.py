@@ -33,6 +33,7 @@ def table(header=("filename", "label"), image="images/{id}.jpg", row=lambda imag
 SAME_RESULT = {
     "clean": table(),
     "bom and crlf": "\ufeff" + table(lineterminator="\r\n"),
+    "non-breaking space": table().replace(", dry", ",\xa0dry", 1),
     "old mac line ends": table(lineterminator="\r"),
     "semicolons": table(delimiter=";"),
     "excel separator line": "sep=;\n" + table(delimiter=";"),
@@ -108,6 +109,19 @@ def test_settings_name_the_columns(folder, load):
     assert load(folder, label_column="colour").classes == ("0", "1")
     with pytest.raises(InputError, match="has: file, label, Colour"):
         load(folder, label_column="shape")
+
+
+@pytest.mark.parametrize("thousand", ["1,000", "1.000"])
+def test_a_thousand_is_not_one(folder, load, thousand):
+    write(folder, {"labels.csv": table(row=lambda image, label, n: [image, thousand if n % 2 else 1])})
+    assert load(folder).classes == ("1", thousand)
+
+
+def test_stray_cells_among_numeric_labels_are_pointed_out(folder, load):
+    strays = {0: "#DIV/0!", 1: "NaN"}
+    dataset = load(write(folder, {"labels.csv": table(row=lambda image, label, n: [image, strays.get(n, n % 2)])}))
+    assert [path for path, _ in dataset.skipped] == ["images/000.jpg"]
+    assert "classes too: NaN" in dataset.findings.notes[0]
 
 
 def test_rows_without_label_and_images_without_row_are_reported(folder, load):

@@ -64,6 +64,11 @@ def test_file_names_give_the_splits(root, load):
     assert load(root / "train-*").counts == {"train": 16, "validation": 4, "test": 4}
 
 
+def test_ids_that_mention_a_split_are_no_split(root, load):
+    data = records([example | {"id": f"test_{n}"} for n, example in enumerate(examples())])
+    assert load(write(root, {"test.tfrecord": data})).given_splits == ()
+
+
 def test_a_group_key(root, load):
     data = records([example | {"plant": n // 6} for n, example in enumerate(examples(count=60))])
     dataset = load(write(root, {"a.tfrecord": data}), group_column="plant")

@@ -22,8 +22,8 @@ _Splits = list[str | None]
 
 
 def assemble(source: Source, layout: str, listing: Listing, records: np.ndarray) -> Dataset:
-    class_of = name_classes(listing.samples, source)
     skipped, notes = listing.unreadable + listing.unlabelled, list(listing.notes)
+    class_of = name_classes(listing.samples, source, notes)
     ignored = _split_without_known_class(listing.samples, class_of, source)
     skipped += [Skipped(s.name, "no class of its split is in training") for s in listing.samples if s.split in ignored]
     kept = [place for place, sample in enumerate(listing.samples) if sample.split not in ignored]

@@ -52,7 +52,9 @@ def undecided(setting: str, candidates: Collection[str], headings: Collection[st
     return InputError(f"Found no {what} in {where}, which has: {some(headings, 30)}. Name it with data.{setting}.")
 
 
-def label_column(columns: Columns, taken: Iterable[str | None], settings: DataSettings, where: str) -> str | None:
+def label_column(
+    columns: Columns, taken: Iterable[str | None], settings: DataSettings, where: str, notes: list[str]
+) -> str | None:
     """The column with a usual heading, if any. Of two that tell the same, the one with names and not numbers."""
     if settings.label_column:
         return named("label_column", settings.label_column, columns, where)
@@ -64,6 +66,11 @@ def label_column(columns: Columns, taken: Iterable[str | None], settings: DataSe
     if not all(_tell_the_same(columns[labels[0]], columns[other]) for other in labels[1:]):
         raise undecided("label_column", labels, columns, where)
     equals = labels + [heading for heading in names if _tell_the_same(columns[labels[0]], columns[heading])]
+    if (others := [heading for heading in names if heading not in equals]) and _are_numbers(columns[labels[0]]):
+        notes.append(
+            f"The classes are the ids in {labels[0]}, which {others[0]} does not match one to one. "
+            f"data.label_column={others[0]} uses that instead."
+        )
     wants_ids = settings.class_names is not None
     return next((heading for heading in equals if _are_numbers(columns[heading]) == wants_ids), labels[0])
 
@@ -97,8 +104,8 @@ def group_column(columns: Columns, settings: DataSettings, where: str, notes: li
 
 
 def whole_numbers(labels: Sequence[str]) -> list[str]:
-    """A column of integers that has a gap is often saved as 1.0, 2.0."""
-    if all(re.fullmatch(r"(-?[0-9]+([.,]0+)?)?", label) for label in set(labels)):
+    """A column of integers that has a gap is often saved as 1.0, 2.0. With three zeros, 1.000 may be a thousand."""
+    if all(re.fullmatch(r"(-?[0-9]+([.,]00?)?)?", label) for label in set(labels)):
         return [label.partition(".")[0].partition(",")[0] for label in labels]
     return list(labels)
 

@@ -1,19 +1,24 @@
 """From the labels that a layout found to the classes' names."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 from trainer.data.class_names import read_class_names
-from trainer.data.listing import Sample, Source
+from trainer.data.listing import Sample, Source, some
 from trainer.errors import InputError
 
 
-def name_classes(samples: Sequence[Sample], source: Source) -> dict[str, str]:
+def name_classes(samples: Sequence[Sample], source: Source, notes: list[str]) -> dict[str, str]:
     """The class of each label."""
     counts = Counter(sample.label for sample in samples)
     if source.settings.class_names:
         return read_class_names(source.settings.class_names, counts, source)
-    return _settle_spelling(counts, source)
+    classes = _settle_spelling(counts, source)
+    words = sorted(label for label in counts if not label.removeprefix("-").isdigit())
+    if words and sum(counts[label] for label in words) < len(samples) / 10:
+        notes.append(f"Nearly all labels are numbers, but these count as classes too: {some(words)}.")
+    return classes
 
 
 def _settle_spelling(counts: Counter[str], source: Source) -> dict[str, str]:
@@ -22,11 +27,16 @@ def _settle_spelling(counts: Counter[str], source: Source) -> dict[str, str]:
     classes = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         # Single letters are the one common case where A and a are meant as two classes.
-        distinct = policy == "keep" or (policy == "check" and len(label) == 1)
-        classes[label] = label if distinct else usual.setdefault(" ".join(label.casefold().split()), label)
+        distinct = policy == "keep" or (policy == "check" and len(label) == 1 and label.isalpha())
+        classes[label] = label if distinct else usual.setdefault(_loosely(label), label)
         if policy == "check" and classes[label] != label:
             raise InputError(
-                f"The labels {classes[label]!r} and {label!r} differ only in letter case or spacing. "
+                f"The labels {classes[label]!r} and {label!r} differ only in letter case, spacing or the like. "
                 "Set data.label_case=merge if they are one class, or data.label_case=keep if they are two."
             )
     return classes
+
+
+def _loosely(label: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return (text.lstrip("0") if text.isdigit() else text.removesuffix(".")) or text[:1]

@@ -66,7 +66,7 @@ def _rows(text: str, separator: str, limit: int | None, strict: bool) -> list[Ro
     rows, line = [], 1
     try:
         for record in islice(reader, limit):
-            cells = [clean_name(cell.strip()) for cell in record]
+            cells = [clean_name(cell.strip().replace("\xa0", " ")) for cell in record]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:

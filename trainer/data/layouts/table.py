@@ -1,6 +1,7 @@
 """A CSV or TSV table that gives each image's label, and perhaps its split and its group."""
 
 import posixpath
+import re
 from collections import Counter
 from functools import cache
 
@@ -12,6 +13,9 @@ from trainer.data.layouts import folders
 from trainer.data.listing import TRAIN, Listing, Sample, Skipped, Source, some, split_mentioned, split_named
 from trainer.data.tables import SAMPLE_ROWS, Row, all_rows, read_text, sample_rows
 from trainer.errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
 
 
 def evidence(source: Source) -> str | None:
@@ -136,8 +140,8 @@ class _Table:
         )
         for row, image, label, split_cell, group_cell in zip(self.rows, *cells, strict=True):
             where = f"{self.name}, line {row.line}"
-            if "\n" in image + label or "\r" in image + label:
-                raise InputError(f"{where}: a cell runs over several lines. Check the quotation marks there.")
+            if control := _CONTROL.search(image + label):
+                raise InputError(f"{where}: a cell holds {control[0]!r}. Remove it, and check the quotation marks.")
             if split_cell and not split_named(split_cell):
                 raise InputError(
                     f"{where}: {split_cell!r} in the column {split} is not train, validation or test. "
@@ -145,7 +149,7 @@ class _Table:
                 )
             own_split = split_named(split_cell) or table_split
             found = self._find(image, label, own_split, where)
-            if not label:
+            if not label or _SPREADSHEET_ERROR.fullmatch(label):
                 listing.unlabelled.append(Skipped(found or image or where, f"has no label ({where})"))
             elif found:
                 listing.samples.append(Sample(found, self.finder.blob(found), label, own_split, group_cell or None))
@@ -223,7 +227,7 @@ class _Table:
         return best[0]
 
     def _labels(self, taken: set[str | None], listing: Listing) -> list[str]:
-        if heading := heads.label_column(self.columns, taken, self.settings, self.name):
+        if heading := heads.label_column(self.columns, taken, self.settings, self.name, listing.notes):
             return heads.whole_numbers(self.columns[heading])
         rest = {
             heading: heads.whole_numbers(cells)

@@ -56,7 +56,7 @@ def read(source: Source) -> Listing:
     image = _image_key(columns, long_keys, source, where)
     split = heads.split_column(columns, source.settings, where)
     group = heads.group_column(columns, source.settings, where, listing.notes)
-    label = heads.label_column(columns, {image, split, group}, source.settings, where)
+    label = heads.label_column(columns, {image, split, group}, source.settings, where, listing.notes)
     if label is None or not columns[label]:
         raise heads.undecided("label_column", [], columns, where)
 
