@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend."""
+"""Errors that reach the user, and hints for mending them."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,14 @@ from collections.abc import Iterable
 
 class InputError(Exception):
     """Bad input. The message names the cause and the mend; the command line shows it without a traceback."""
+
+
+class WorkerError(Exception):
+    """The trainer crashed. The message is one line; `log` has the rest."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
 
 
 def nearest(typed: str, choices: Iterable[str]) -> str:

@@ -1,3 +1,8 @@
+# @package _global_
 # VGG-16 with batch norm, dropout and two dense layers of 4,096, to train from scratch.
-name: vgg16_bn
-weights: random
+defaults:
+  - override /freeze: none
+
+backbone:
+  name: vgg16_bn
+  weights: random

@@ -1,0 +1,2 @@
+# Images are used as they are.
+{}

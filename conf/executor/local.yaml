@@ -1,0 +1,2 @@
+# One warm worker process on this machine.
+name: local

@@ -1,0 +1,2 @@
+# Only the head trains.
+depth: 1.0

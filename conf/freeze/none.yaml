@@ -1,0 +1,2 @@
+# Everything trains.
+depth: 0.0

@@ -1,0 +1,3 @@
+# Adam.
+name: adam
+lr: 1.0e-3

@@ -1,0 +1,4 @@
+# Adam with decoupled weight decay.
+name: adamw
+lr: 1.0e-3
+weight_decay: 0.01

@@ -1,0 +1,44 @@
+"""What a coordinator and a worker say to each other. Importable without a deep-learning framework."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from trainer.cache import Cache
+from trainer.config import Settings
+from trainer.data.dataset import Dataset
+from trainer.metrics import Metrics
+
+Report = Callable[[int, Metrics], bool]
+"""Called after each epoch with its number, from 1, and its metrics. Returns whether to go on."""
+
+State = Literal["complete", "pruned", "failed", "skipped"]
+
+MODEL_FILE = "model.keras"
+MODEL_CARD = "model.json"
+MODEL_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    dataset: Dataset
+    cache: Cache | None
+    """None shares nothing."""
+    folder: Path
+    """Where the job leaves its files."""
+    weights: Path | None = None
+    """Where training keeps the best epoch's weights, and an export finds them."""
+    max_flops: float | None = None
+    max_memory_gb: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    reason: str = ""
+    metrics: Metrics = field(default_factory=dict)
+    """The best epoch's metrics, and the trial's costs."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """What the worker chose or found: precision, device, backend, frozen blocks."""

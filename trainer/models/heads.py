@@ -1,0 +1,44 @@
+"""From a backbone's feature map to class logits. Always float32, so that a float16 backbone cannot overflow them."""
+
+import keras
+from keras import layers, ops
+
+from trainer.backend.base import Tensor
+from trainer.config import AttentionHead, HeadSettings, MlpHead
+
+DTYPE = "float32"
+
+
+def starts_with_average(settings: HeadSettings) -> bool:
+    """Whether the head needs no more of a feature map than its mean, which is far smaller to keep."""
+    return not isinstance(settings, AttentionHead)
+
+
+def _attention_pool(features: Tensor, queries: int) -> Tensor:
+    positions = layers.Reshape((-1, features.shape[-1]), dtype=DTYPE, name="head_positions")(features)
+    scores = layers.Dense(queries, use_bias=False, kernel_initializer="zeros", dtype=DTYPE, name="head_queries")
+    weights = layers.Softmax(axis=1, dtype=DTYPE, name="head_attention")(scores(positions))
+    return layers.Flatten(dtype=DTYPE, name="head_pool")(ops.einsum("npq,npc->nqc", weights, positions))
+
+
+def apply_head(settings: HeadSettings, features: Tensor, classes: int) -> Tensor:
+    if isinstance(settings, AttentionHead):
+        tensor = _attention_pool(features, settings.queries)
+    else:
+        tensor = layers.GlobalAveragePooling2D(dtype=DTYPE, name="head_pool")(features)
+    if isinstance(settings, MlpHead):
+        for index in range(settings.depth):
+            tensor = layers.Dropout(settings.dropout, dtype=DTYPE, name=f"head_dropout_{index}")(tensor)
+            tensor = layers.Dense(settings.width, activation="relu", dtype=DTYPE, name=f"head_dense_{index}")(tensor)
+    tensor = layers.Dropout(settings.dropout, dtype=DTYPE, name="head_dropout")(tensor)
+    return layers.Dense(classes, dtype=DTYPE, name="head_logits")(tensor)
+
+
+def initialise(layer: keras.Layer, seed: int) -> None:
+    """Give a dense layer of a head the weights that it starts a trial with."""
+    initializer = layer.kernel_initializer
+    if isinstance(initializer, keras.initializers.GlorotUniform):
+        initializer = keras.initializers.GlorotUniform(seed)
+    layer.kernel.assign(initializer(layer.kernel.shape))
+    if layer.use_bias:
+        layer.bias.assign(ops.zeros(layer.bias.shape))

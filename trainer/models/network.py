@@ -1,0 +1,141 @@
+"""A backbone that stays in memory between trials, and the classifiers built on it."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from trainer.backend import Spec, backend
+from trainer.backend.base import Tensor, Variable
+from trainer.config import HeadSettings, Precision
+from trainer.models import graph, heads
+from trainer.models.backbone import build_backbone
+from trainer.models.costs import measure
+from trainer.models.settings import BackboneSettings
+from trainer.randomness import derived_seed
+
+PIXELS = Spec((None, None, None, 3), "uint8")
+
+
+def read(variables: Sequence[Variable]) -> list[np.ndarray]:
+    return [np.array(variable.numpy()) for variable in variables]
+
+
+def write(variables: Sequence[Variable], values: Sequence[np.ndarray]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+def compile_inference(
+    model: keras.Model, operations: Sequence[graph.Operation], *, average: bool = False
+) -> Callable[[np.ndarray], np.ndarray]:
+    """From uint8 pixels through a model's first `operations`, with the weights that they have now."""
+    call = graph.folded(operations)
+
+    def forward(pixels: Tensor) -> Tensor:
+        output = graph.run(operations, model.inputs[0], ops.cast(pixels, "float32"), call)
+        return ops.mean(ops.cast(output, "float32"), axis=(1, 2), keepdims=True) if average else output
+
+    compiled = backend.compile(forward, [PIXELS], graph.variables(operations))
+    return lambda pixels: np.asarray(compiled(pixels))
+
+
+class Network:
+    """A cut is a number of frozen blocks. Blocks below a trial's cut always hold their initial weights."""
+
+    def __init__(
+        self, settings: BackboneSettings, precision: Precision, seed: int, pixel_mean: tuple[float, float, float] | None
+    ) -> None:
+        keras.config.set_dtype_policy(precision)
+        try:
+            self.backbone = build_backbone(settings, seed=seed, pixel_mean=pixel_mean)
+        finally:
+            keras.config.set_dtype_policy("float32")
+        self.precision = precision
+        self.operations = self.backbone.model.operations[1:]
+        names = [operation.name for operation in self.operations]
+        self.starts = [0, *(names.index(name) + 1 for name in self.backbone.block_ends)]
+        self.blocks = len(self.backbone.block_ends)
+        self._initial: dict[int, list[np.ndarray]] = {}
+        self._trained_from = self.blocks
+        self.sizes = lru_cache(maxsize=64)(self._sizes)
+        self.frozen = lru_cache(maxsize=2)(self._frozen)
+        self.classifier = lru_cache(maxsize=2)(lambda head, classes: Classifier(self, head, classes))
+
+    def block(self, index: int) -> list[graph.Operation]:
+        return self.operations[self.starts[index] : self.starts[index + 1]]
+
+    def _frozen(self, cut: int, average: bool) -> Callable[[np.ndarray], np.ndarray]:
+        return compile_inference(self.backbone.model, self.operations[: self.starts[cut]], average=average)
+
+    def _sizes(self, resolution: int) -> list[int]:
+        """The number of elements that each operation puts out for one image."""
+        sizes = []
+
+        def infer(operation: graph.Operation, *arguments: Any, **keywords: Any) -> Tensor:
+            output = operation.compute_output_spec(*arguments, **keywords)
+            sizes.append(sum(math.prod(length or 1 for length in part.shape) for part in keras.tree.flatten(output)))
+            return output
+
+        graph.run(
+            self.operations, self.backbone.model.inputs[0], keras.KerasTensor((1, resolution, resolution, 3)), infer
+        )
+        return sizes
+
+    def restore(self, cut: int) -> None:
+        """Undo the last trial's training, before one that trains the blocks from `cut` on."""
+        for index in range(self._trained_from, self.blocks):
+            write(graph.variables(self.block(index)), self._initial[index])
+        for index in set(range(cut, self.blocks)) - set(self._initial):
+            self._initial[index] = read(graph.variables(self.block(index)))
+        self._trained_from = cut
+
+
+class Classifier:
+    """A network with a head: one flat model from pixels to logits."""
+
+    def __init__(self, network: Network, head: HeadSettings, classes: int) -> None:
+        self.network, self.classes = network, classes
+        self.averages = heads.starts_with_average(head)
+        body = network.backbone.model
+        self.model = keras.Model(body.inputs[0], heads.apply_head(head, body.outputs[0], classes), name="classifier")
+        self.head = self.model.operations[1 + len(network.operations) :]
+        self.costs = lru_cache(maxsize=64)(lambda resolution: measure(self.model, resolution))
+
+    def above(self, cut: int) -> list[graph.Operation]:
+        return [*self.network.operations[self.network.starts[cut] :], *self.head]
+
+    def weights(self, cut: int) -> list[Variable]:
+        """All that training from `cut` on can change in the model."""
+        return [weight for operation in self.above(cut) for weight in getattr(operation, "weights", ())]
+
+    def entry(self, cut: int) -> tuple[keras.KerasTensor, Spec]:
+        """The tensor that enters the first block that trains, and the form in which its values arrive."""
+        if cut == 0:
+            return self.model.inputs[0], PIXELS
+        tensor = self.network.block(cut - 1)[-1].output
+        dtype = "float32" if self.is_averaged(cut) else tensor.dtype
+        return tensor, Spec((None, None, None, tensor.shape[-1]), dtype)
+
+    def entry_bytes(self, cut: int, resolution: int) -> int:
+        """The size of one image's activations at a cut."""
+        spec = self.entry(cut)[1]
+        size = spec.shape[-1] if self.is_averaged(cut) else self.network.sizes(resolution)[self.network.starts[cut] - 1]
+        return (size or 1) * np.dtype(spec.dtype).itemsize
+
+    def is_averaged(self, cut: int) -> bool:
+        return self.averages and cut == self.network.blocks
+
+    def reset(self, cut: int, seed: int) -> None:
+        """Bring weights and random state to the start of a trial, whatever ran before."""
+        self.network.restore(cut)
+        for operation in self.above(cut):
+            if generator := getattr(operation, "seed_generator", None):
+                generator.state.assign([derived_seed(seed, operation.name), 0])
+        for operation in self.head:
+            if isinstance(operation, layers.Dense):
+                heads.initialise(operation, derived_seed(seed, operation.name))

@@ -1,0 +1,125 @@
+"""What the layers that train are fed: pixels, or the frozen layers' output, from the cache or computed as needed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+import keras
+import numpy as np
+
+from trainer.augment import Augmentation, Take
+from trainer.backend import backend
+from trainer.data.pixels import open_pixels
+from trainer.data.rows import Rows, write_rows
+from trainer.device import describe_device, kernel_settings
+from trainer.job import Job
+from trainer.models.network import Classifier
+from trainer.progress import Progress
+from trainer.views import evaluation_view, training_view
+
+Feed = Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]]
+"""From batches of indices to their inputs."""
+
+CPU_CHUNK_PIXELS = 24 * 160**2
+GPU_CHUNK_PIXELS = 64 * 224**2
+
+
+def chunk_size(resolution: int) -> int:
+    """Images per call of the frozen layers. On a CPU, what keeps their activations in its caches."""
+    return int(np.clip((GPU_CHUNK_PIXELS if backend.gpu else CPU_CHUNK_PIXELS) // resolution**2, 1, 64))
+
+
+def in_batches(indices: np.ndarray, size: int) -> list[np.ndarray]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def one_ahead(take: Take, batches: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Prepares the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        ready = pool.submit(take, batches[0])
+        for batch in batches[1:]:
+            current, ready = ready, pool.submit(take, batch)
+            yield current.result()
+        yield ready.result()
+
+
+def run_in_chunks(function: Take, take: Take, indices: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Kernels round by the shape that they are given, so every call gets the same shape, whatever the batch size."""
+    for pixels in one_ahead(take, in_batches(indices, size)):
+        yield function(np.resize(pixels, (size, *pixels.shape[1:])) if len(pixels) < size else pixels)[: len(pixels)]
+
+
+def _regroup(chunks: Iterator[np.ndarray], batches: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    held: list[np.ndarray] = []
+    for batch in batches:
+        while sum(map(len, held)) < len(batch):
+            held.append(next(chunks))
+        rows = np.concatenate(held)
+        held = [rows[len(batch) :]]
+        yield rows[: len(batch)]
+
+
+class Source:
+    """One split of the data, as it enters the model at one cut."""
+
+    def __init__(self, job: Job, split: str, classifier: Classifier, cut: int, progress: Progress) -> None:
+        settings = job.settings
+        self._job, self._split, self._classifier, self._cut, self._progress = job, split, classifier, cut, progress
+        self._view = training_view(settings, job.dataset) if split == "train" else evaluation_view(settings)
+        self._augmented = split == "train" and settings.augment.changes_pixels
+        self._everything = np.arange(job.dataset.counts[split])
+        self._pixels = cache(lambda: open_pixels(job.dataset, split, self._view, job.cache, progress))
+        self._same_every_epoch: Feed | None = None
+        self._worth_keeping = cut > 0 and self._fits_the_cache()
+
+    def _fits_the_cache(self) -> bool:
+        job, classifier = self._job, self._classifier
+        if job.cache is None:
+            return False
+        # Judged over all epochs: a cache that holds only some of them evicts each before the next trial wants it.
+        copies = job.settings.train.epochs if self._augmented else 1
+        return job.cache.fits(
+            classifier.entry_bytes(self._cut, job.settings.resolution) * len(self._everything) * copies
+        )
+
+    def pixels(self, augmentation: Augmentation | None) -> Take:
+        take = self._pixels().take
+        return partial(augmentation.pixels, take) if augmentation and self._augmented else take
+
+    def _compute(self, augmentation: Augmentation | None, indices: np.ndarray) -> Iterator[np.ndarray]:
+        frozen = self._classifier.network.frozen(self._cut, self._classifier.is_averaged(self._cut))
+        return run_in_chunks(frozen, self.pixels(augmentation), indices, chunk_size(self._job.settings.resolution))
+
+    def _key(self, epoch: int) -> dict[str, object]:
+        settings, network = self._job.settings, self._classifier.network
+        augment = settings.augment.model_dump(exclude={"label_smoothing"})
+        return {
+            "images": (self._job.dataset.split_key(self._split), self._view),
+            "augment": self._augmented
+            and (augment, settings.input.crop_fraction, settings.seed, epoch, np.__version__),
+            "layers": (network.backbone.identity, self._cut, self._classifier.is_averaged(self._cut)),
+            "shape": (settings.resolution, chunk_size(settings.resolution)),
+            "kernels": (network.precision, describe_device(), kernel_settings(), keras.__version__),
+        }
+
+    def _cached(self, augmentation: Augmentation | None, epoch: int) -> Feed:
+        def chunks() -> Iterator[np.ndarray]:
+            done = 0
+            for chunk in self._compute(augmentation, self._everything):
+                done += len(chunk)
+                self._progress(f"Frozen layers, {self._split} images", done, len(self._everything))
+                yield chunk
+
+        assert self._job.cache is not None
+        rows = Rows(self._job.cache.fetch("activations", self._key(epoch), lambda path: write_rows(path, chunks())))
+        return partial(map, rows.take)
+
+    def feed(self, augmentation: Augmentation | None = None, epoch: int = 0) -> Feed:
+        if self._cut == 0:
+            return partial(one_ahead, self.pixels(augmentation))
+        if not self._worth_keeping:
+            return lambda batches: _regroup(self._compute(augmentation, np.concatenate(batches)), batches)
+        if self._augmented:
+            return self._cached(augmentation, epoch)
+        self._same_every_epoch = self._same_every_epoch or self._cached(None, 0)
+        return self._same_every_epoch
