@@ -1,0 +1,106 @@
+"""`python -m trainer`: reads the arguments, runs the command and turns its end into an exit status."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NoReturn
+
+from sweeps.executor import LocalWorker
+from trainer.errors import InputError, WorkerError, nearest
+
+COMMANDS = ("reproduce", "inspect", "ui")
+USAGE = """
+  python -m trainer [KEY=VALUE ...]                     one training run
+  python -m trainer -m sweep=NAME [KEY=VALUE ...]       a named sweep; the same command again resumes it
+  python -m trainer -m KEY=A,B 'KEY=interval(A,B)'      a sweep of your own
+  python -m trainer reproduce [SWEEP | RUN_ID]          train the best trial again and compare
+  python -m trainer inspect data.path=DIR               what is in the data, and what is wrong with it
+  python -m trainer ui                                  see the runs in MLflow"""
+COMMON_KEYS = """common keys (--cfg job lists them all):
+  data.path  input.resolution  input.batch_size  freeze.depth  optimizer.lr  train.epochs  objective  seed
+  sweep.name  sweep.n_trials  sweep.timeout  sweep.sampler  sweep.pruner  output.dir  cache.dir"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See --help.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser("python -m trainer", USAGE, add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument("-h", "--help", action="store_true", help="show this text")
+    parser.add_argument("-m", "--multirun", action="store_true", help="run a sweep")
+    parser.add_argument("--dry-run", action="store_true", help="show the plan and train nothing")
+    parser.add_argument("--json", action="store_true", help="print one JSON value; all else goes to standard error")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="show the settings and train nothing")
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; --cfg always resolves.
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="a folder with config files of your own")
+    parser.add_argument("-cn", "--config-name", metavar="NAME", default="config", help="the primary config file")
+    parser.add_argument("--port", type=int, help="the port for `ui`")
+    return parser
+
+
+def _parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
+    arguments, unknown = parser.parse_known_intermixed_args(words)
+    if flags := [word for word in unknown if word.startswith("-")]:
+        hint = nearest(flags[0], parser._option_string_actions)
+        raise InputError(f"{flags[0]} is not an option. Did you mean {hint}? Settings are written KEY=VALUE.")
+    rest = [*arguments.words, *unknown]
+    arguments.command = rest.pop(0) if rest and rest[0].isalpha() else None
+    if arguments.command not in (None, *COMMANDS):
+        hint = nearest(arguments.command, COMMANDS)
+        raise InputError(f"{arguments.command} is not a command. Did you mean {hint}? Settings are written KEY=VALUE.")
+    if arguments.command and arguments.dry_run:
+        raise InputError(f"--dry-run shows the plan of a run or a sweep; it does not go with {arguments.command}.")
+    targets = [word for word in rest if "=" not in word] if arguments.command == "reproduce" else []
+    arguments.target = rest.pop(rest.index(targets[0])) if targets else None
+    arguments.overrides = rest
+    return arguments
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    parser = _parser()
+    arguments = _parse(parser, words)
+    trains = arguments.command in (None, "reproduce") and not (arguments.help or arguments.cfg or arguments.dry_run)
+    with ExitStack() as stack:
+        # First of all, so that the worker loads TensorFlow while this process reads the settings and the data.
+        worker = stack.enter_context(LocalWorker()) if trains else None
+        from sweeps import commands
+
+        if worker:
+            return (commands.reproduce if arguments.command else commands.sweep)(arguments, worker)
+    if arguments.help:
+        print(parser.format_help(), commands.groups_help(arguments), "", COMMON_KEYS, sep="\n")
+        return 0
+    if arguments.cfg:
+        return commands.show_config(arguments)
+    return {None: commands.dry_run, "inspect": commands.inspect, "ui": commands.ui}[arguments.command](arguments)
+
+
+def main(words: Sequence[str]) -> int:
+    try:
+        return _dispatch(words)
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except WorkerError as error:
+        print(f"{error.log}\nError: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished trials are kept, and the same command goes on from here.", file=sys.stderr)
+        return 130
+
+
+def run() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports make most of this process's objects, and collecting often would only scan them again.
+    gc.set_threshold(100_000, 20, 20)
+    status = main(sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # Everything is written by now, and unloading MLflow would take half a second.

@@ -1,0 +1,86 @@
+"""What the terminal shows while work goes on. It all goes to standard error."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+from sweeps.folder import SweepFolder
+from sweeps.plan import Plan
+from sweeps.records import Trial
+from trainer.metrics import Metrics, metric_name
+
+
+def plain_console(*, stderr: bool) -> Console:
+    """Names and paths are shown as they are: not as markup, and not broken over lines."""
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+class Display:
+    def __init__(self) -> None:
+        self.console = plain_console(stderr=True)
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            console=self.console,
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=3600,
+            disable=not self.console.is_terminal,
+        )
+        self._sweep, self._trial, self._task = (self._bars.add_task("", visible=False) for _ in range(3))
+        self._label, self._metric = "", "val_accuracy"
+
+    def __enter__(self) -> Self:
+        if self.console.is_terminal:
+            self._bars.live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bars.live.stop()
+
+    def note(self, text: str) -> None:
+        self.console.print(text, style="yellow")
+
+    def _restart(self, bar: TaskID, description: str, total: int, completed: int = 0) -> None:
+        self._bars.reset(bar, description=description, total=total, completed=completed, visible=True)
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        if label != self._label:
+            self._label = label
+            self._restart(self._task, label, total, done)
+        self._bars.update(self._task, completed=done, total=total, visible=done < total)
+
+    def begin(self, folder: SweepFolder, plan: Plan, earlier: Sequence[Trial]) -> None:
+        self._metric = metric_name(plan.config.objective[0])
+        if folder.note:
+            self.note(folder.note)
+        done, total = sum(trial.settings is not None for trial in earlier), plan.count_trials()
+        resumed = f", {done} done before" if earlier else ""
+        self.console.print(f"Sweep {folder.name}: {total} trial{'s' * (total != 1)}{resumed}", style="bold")
+        self._restart(self._sweep, "Trials", total, done)
+
+    def trial_started(self, trial: Trial, epochs: int) -> None:
+        self._name = f"Trial {trial.number}"
+        self._restart(self._trial, f"{self._name}, epochs", epochs)
+
+    def epoch_ended(self, epoch: int, metrics: Metrics) -> None:
+        description = f"{self._name}, {self._metric} {metrics[self._metric]:.3f}, epochs"
+        self._bars.update(self._trial, completed=epoch, description=description)
+        self._bars.update(self._task, visible=False)
+
+    def trial_ended(self, trial: Trial) -> None:
+        self._bars.update(self._trial, visible=False)
+        if trial.settings is not None:
+            self._bars.advance(self._sweep)
+        if trial.state == "skipped":
+            return
+        outcome = f"{self._metric} {trial.metrics[self._metric]:.3f}" if self._metric in trial.metrics else trial.reason
+        line = f"Trial {trial.number} {trial.state} in {trial.seconds:.1f} s: {outcome}  {trial.label}"
+        self.console.print(line.rstrip(), style="red" if trial.state == "failed" else "")

@@ -1,0 +1,44 @@
+"""Gets what a sweep needs before any training, so that what is missing is found at once: folders, data and weights."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from sweeps.display import Display
+from sweeps.inspect_view import print_short
+from sweeps.plan import Plan
+from sweeps.settings import CacheSettings
+from trainer.config import Settings
+from trainer.data.dataset import Dataset
+from trainer.data.load import load_dataset
+from trainer.data.settings import DataSettings
+from trainer.errors import InputError
+from trainer.views import evaluation_view
+
+
+def ensure_writable(key: str, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Set {key} to another folder.") from None
+
+
+def read_data(data: DataSettings, cache: CacheSettings, display: Display, trials: Sequence[Settings] = ()) -> Dataset:
+    """One decode of each image serves the resolutions of all these trials."""
+    ensure_writable("cache.dir", cache.open().root)
+    views = list(dict.fromkeys(map(evaluation_view, trials))) if cache.share else []
+    return load_dataset(data, cache.open(), display.progress, views)
+
+
+def prepare(plan: Plan, display: Display) -> Dataset:
+    config = plan.config
+    ensure_writable("output.dir", Path(config.output.dir))
+    trials = [settings for point in plan.probes if (settings := plan.settle(point)[0])]
+    dataset = read_data(config.data, config.cache, display, trials)
+    print_short(dataset, display.console)
+    from trainer.models.hub import weights_file
+
+    for backbone in dict.fromkeys(settings.backbone for settings in trials):
+        weights_file(backbone)
+    return dataset

@@ -1,0 +1,121 @@
+"""Trains a recorded trial again from what MLflow holds of it, and compares. Today's `conf/` plays no part."""
+
+import json
+import re
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from sweeps.display import Display
+from sweeps.environment import software
+from sweeps.executor import LocalWorker
+from sweeps.preparation import read_data
+from sweeps.records import FORMAT, Trial
+from sweeps.settings import Places
+from sweeps.store import BEST_RUN, KIND, TRIAL_FILE, Store, tagged_runs
+from sweeps.validation import validate
+from trainer.errors import InputError, nearest
+from trainer.job import Job
+from trainer.metrics import VALIDATION_METRICS, Metrics
+
+COMPARED = (*VALIDATION_METRICS, "train_loss", "train_accuracy", "best_epoch", "epochs")
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    matches: bool
+    run_id: str
+    recorded: Metrics
+    reproduced: Metrics
+    differences: list[str]
+    """In data, versions and device. They explain a mismatch; they do not make one."""
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def show(self, console: Console) -> None:
+        table = Table("", "recorded", "reproduced", box=None, pad_edge=False)
+        for name, value in self.recorded.items():
+            again = self.reproduced.get(name)
+            table.add_row(name, f"{value:.8g}", "" if again is None else f"{again:.8g}", style="red" * (again != value))
+        console.print(table)
+        for difference in self.differences:
+            console.print(f"Differs: {difference}", style="yellow")
+        verdict = "matches: the metrics are identical" if self.matches else "does not match"
+        console.print(f"The reproduction of run {self.run_id} {verdict}.", style="green" if self.matches else "red")
+
+
+def _find_run(client: Any, target: str | None) -> str:
+    """The id of the trial's run, or of the best trial's if `target` is a sweep."""
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    sweeps = sorted(tagged_runs(client, experiments, KIND, "sweep"), key=lambda run: -(run.info.end_time or 0))
+    named = [run for run in sweeps if target in (None, run.info.run_name, run.info.run_id)]
+    if won := [run.data.tags[BEST_RUN] for run in named if BEST_RUN in run.data.tags]:
+        return won[0]
+    if named or target is None:
+        raise InputError("There is no best trial yet. Run the sweep to its end first.")
+    if re.fullmatch("[0-9a-f]{32}", target) and client.search_runs(experiments, f"attributes.run_id = '{target}'"):
+        return target
+    hint = f" Did you mean {nearest(target, [run.info.run_name for run in sweeps])}?" if sweeps else ""
+    raise InputError(f"There is no sweep or run {target}.{hint}")
+
+
+def _load(store: Store, target: str | None) -> tuple[str, dict[str, Any]]:
+    store.require_existing()
+    try:
+        client = store.connect()
+        run_id = _find_run(client, target)
+        if TRIAL_FILE not in (artifact.path for artifact in client.list_artifacts(run_id)):
+            location = client.get_run(run_id).info.artifact_uri
+            raise InputError(
+                f"Run {run_id} has no {TRIAL_FILE} in {location}. It is no finished trial, or it was moved."
+            )
+        with tempfile.TemporaryDirectory() as scratch:
+            record = json.loads(Path(client.download_artifacts(run_id, TRIAL_FILE, scratch)).read_bytes())
+    except InputError:
+        raise
+    except Exception as error:
+        raise store.unreachable(error) from error
+    if record["format"] > FORMAT:
+        raise InputError(f"Run {run_id} was written by a newer vision-sweeps. Upgrade to reproduce it.")
+    if record["state"] == "failed":
+        raise InputError(f"Run {run_id} failed, so it has no metrics to reproduce: {record['reason']}")
+    return run_id, record
+
+
+def reproduce(
+    target: str | None, places: Places, moved: dict[str, dict[str, Any]], worker: LocalWorker, display: Display
+) -> Reproduction:
+    """`moved` holds the new places of data or weights, by section."""
+    run_id, record = _load(Store(places), target)
+    trial = Trial.model_validate(record)
+    values = {name: section | moved[name] if name in moved else section for name, section in record["settings"].items()}
+    values["train"] |= {"precision": trial.environment["precision"], "tensorboard": False, "profile": False}
+    settings = validate(values).of_trial()
+    display.console.print(f"Reproducing trial {trial.number} {trial.label}".rstrip(), style="bold")
+    dataset = read_data(settings.data, places.cache, display, [settings])
+
+    def report(epoch: int, metrics: Metrics) -> bool:
+        display.epoch_ended(epoch, metrics)
+        return trial.state != "pruned" or epoch < len(trial.curves)
+
+    display.trial_started(trial, len(trial.curves))
+    with tempfile.TemporaryDirectory() as scratch:
+        job = Job(settings, dataset, places.cache.open() if places.cache.share else None, Path(scratch))
+        outcome = worker.train(job, report, display.progress)
+
+    before = {"data fingerprint": record["data_fingerprint"], **trial.environment}
+    now = {"data fingerprint": dataset.fingerprint, **software(), **outcome.facts}
+    differences = [
+        f"{name} was {before.get(name, 'absent')} and is {now.get(name, 'absent')}"
+        for name in before | now
+        if before.get(name) != now.get(name)
+    ]
+    if outcome.state == "failed":
+        differences.append(f"the trial {outcome.reason}")
+    recorded, reproduced = ({n: found[n] for n in COMPARED if n in found} for found in (trial.metrics, outcome.metrics))
+    return Reproduction(recorded == reproduced, run_id, recorded, reproduced, differences)

@@ -1,0 +1,111 @@
+"""The settings around a trial: what to search, where to run it and where the results go."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from platformdirs import user_cache_dir
+from pydantic import Field, field_validator
+
+from trainer.cache import Cache
+from trainer.config import Settings
+from trainer.section import Section
+
+MAX_NAME_BYTES = 200
+
+
+class SearchSettings(Section):
+    space: dict[str, Any] = Field(default_factory=dict)
+    """The dimensions: each key's values as a list or in the command line's notation."""
+    sampler: Literal["auto", "grid", "random", "tpe"] = "auto"
+    """`auto` is the full grid where the space is finite and `n_trials` covers it, and TPE elsewhere."""
+    n_trials: int | None = Field(None, ge=1)
+    """Trials to train; skipped points do not count. Unset: the whole grid, or 20."""
+
+
+class FollowUp(SearchSettings):
+    name: str
+    """Names the stage in tables, plots and MLflow."""
+    from_best: bool = False
+    """Start from the values of the first stage's best trial."""
+
+
+class SweepSettings(SearchSettings):
+    name: str | None = None
+    """Names the sweep's folder and its MLflow run. Unset: the sweep file's name, `sweep` or `run`."""
+    pruner: Literal["median", "hyperband", "none"] = "median"
+    """Stops trials that are behind. `none` trains every trial fully."""
+    prune_after: int = Field(3, ge=1)
+    """The epochs that every trial gets before it can be pruned."""
+    timeout: float | None = Field(None, gt=0)
+    """Start no trial after this many seconds. The same command goes on from there."""
+    max_failures: int = Field(3, ge=1)
+    """Stop after this many crashes in a row."""
+    max_pixels_per_batch: float | None = Field(None, gt=0)
+    """Skip points where resolution² × batch size is larger."""
+    max_flops: float | None = Field(None, gt=0)
+    """Skip points whose model needs more multiply-adds per image."""
+    max_memory_gb: float | None = Field(None, gt=0)
+    """Skip points whose weights, optimiser state and activations are estimated to need more."""
+    scaling_tolerance: float | None = Field(None, gt=0)
+    """Skip scaled EfficientNets whose α·β²·γ² is further than this from 2."""
+    then: tuple[FollowUp, ...] = ()
+    """Further searches, run in order after the first."""
+
+    @field_validator("name")
+    @classmethod
+    def _names_one_folder(cls, name: str | None) -> str | None:
+        if name is not None and (
+            not name.strip(". ")
+            or set(name) & set("/\\")
+            or not name.isprintable()
+            or len(name.encode()) > MAX_NAME_BYTES
+        ):
+            raise ValueError(f"it names a folder, so use 1 to {MAX_NAME_BYTES} printable characters without slashes")
+        return name
+
+
+class TrackingSettings(Section):
+    uri: str | None = None
+    """MLflow's server or database. Unset: `MLFLOW_TRACKING_URI`, or `mlflow.db` in `output.dir`."""
+    artifacts: str | None = None
+    """Where a new experiment keeps its files. Unset: the server's choice, or `artifacts` in `output.dir`."""
+    experiment: str | None = None
+    """MLflow's experiment. Unset: `MLFLOW_EXPERIMENT_NAME`, or `vision-sweeps`."""
+
+
+class ExecutorSettings(Section):
+    name: Literal["local"] = "local"
+
+
+class OutputSettings(Section):
+    dir: str = "runs"
+    """Holds the sweeps, their best models and MLflow's database."""
+
+
+class CacheSettings(Section):
+    dir: str | None = None
+    """Holds decoded images and frozen layers' output. Unset: your cache folder. Deleting it loses nothing."""
+    max_gb: float = Field(20, ge=0)
+    """The cache's disk budget. What does not fit is computed as it is needed."""
+    share: bool = True
+    """`false` shares nothing: each trial starts a worker, decodes its images and runs its frozen layers every epoch."""
+
+    def open(self) -> Cache:
+        return Cache(Path(self.dir or user_cache_dir("vision-sweeps")), int(self.max_gb * 2**30))
+
+
+class Places(Section):
+    """The settings that cannot change a result."""
+
+    tracking: TrackingSettings = TrackingSettings()
+    executor: ExecutorSettings = ExecutorSettings()
+    output: OutputSettings = OutputSettings()
+    cache: CacheSettings = CacheSettings()
+
+
+class Config(Places, Settings):
+    sweep: SweepSettings = SweepSettings()
+
+    def of_trial(self) -> Settings:
+        """Without the places, which may hold credentials and differ between machines."""
+        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})

@@ -1,0 +1,123 @@
+"""What the terminal shows of a plan, and of a sweep once it has ended."""
+
+import shlex
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from sweeps.plan import Plan
+from sweeps.records import Trial, ranked, shorten
+from sweeps.result import Result
+from sweeps.store import without_credentials
+from trainer.job import MODEL_FILE
+from trainer.metrics import metric_name
+
+MAX_ROWS = 30
+MAX_POINTS = 1000
+
+
+def plan_as_json(plan: Plan) -> dict[str, Any]:
+    stages = []
+    for stage in plan.stages:
+        grid = islice(plan.grid(stage), MAX_POINTS) if stage.sampler == "grid" else ()
+        points = [{"params": point, "skipped": None if stage.from_best else plan.settle(point)[1]} for point in grid]
+        space = [str(dimension) for dimension in stage.dimensions]
+        stages.append({"name": stage.name, "sampler": stage.sampler, "space": space, "points": points})
+    config = plan.config
+    return {
+        "sweep": plan.name,
+        "data": config.data.path or "synthetic cards",
+        "objective": config.objective,
+        "pruner": config.sweep.pruner,
+        "n_trials": plan.count_trials(),
+        "stages": stages,
+    }
+
+
+def print_plan(plan: Plan, console: Console) -> None:
+    shown = plan_as_json(plan)
+    console.print(f"Sweep {shown['sweep']} on {shown['data']}", style="bold")
+    console.print(
+        f"Trials: {shown['n_trials']}. Objective: {', '.join(shown['objective'])}. Pruner: {shown['pruner']}."
+    )
+    for stage in shown["stages"]:
+        console.print(f"\n{stage['name']} ({stage['sampler']})", style="bold")
+        for line in stage["space"]:
+            console.print(f"  {line}")
+        points = sorted(stage["points"], key=lambda point: bool(point["skipped"]))
+        for point in points[:MAX_ROWS]:
+            values = " ".join(f"{key}={shorten(value)}" for key, value in point["params"].items()) or "one run"
+            console.print(f"    {values}" + (f"  skipped: {point['skipped']}" if point["skipped"] else ""))
+        if len(points) > MAX_ROWS:
+            console.print("    ...")
+    console.print("\nNothing was trained.")
+
+
+def _ranking(result: Result) -> Table:
+    objectives, front = result.plan.config.objective, result.front
+    rows = ranked(result.trials, objectives[0]) + ranked(result.trials, objectives[0], "pruned")
+    keys = [*dict.fromkeys(key for trial in rows for key in trial.params)]
+    short = [key.rpartition(".")[2] for key in keys]
+    metrics = [*dict.fromkeys([*map(metric_name, objectives), "val_accuracy", "val_loss"])]
+    if len(result.plan.stages) > 1 and "flops" not in metrics:
+        metrics.append("flops")
+
+    def note(trial: Trial) -> str:
+        return "best" if trial is result.best else "Pareto" if trial in front else trial.state.replace("complete", "")
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in ("trial", *(short if len(set(short)) == len(keys) else keys), *metrics, "epoch", "time", ""):
+        table.add_column(title, justify="right" if title else "left", overflow="fold")
+    for trial in [trial for place, trial in enumerate(rows) if place < MAX_ROWS or trial in front]:
+        table.add_row(
+            str(trial.number),
+            *(shorten(trial.params.get(key, "")) for key in keys),
+            *(format(trial.metrics[name], ".3f" if name.startswith("val_") else ".3g") for name in metrics),
+            f"{trial.metrics['best_epoch']:.0f}/{trial.metrics['epochs']:.0f}",
+            f"{trial.seconds:.1f} s",
+            note(trial),
+            style="green" if trial is result.best else "dim" if trial.state == "pruned" else "",
+        )
+    return table
+
+
+def _command(result: Result, *words: str) -> str:
+    pins = result.plan.composer.overrides.pins
+    places = [f"{key}={without_credentials(pins[key])}" for key in ("tracking.uri", "cache.dir") if pins.get(key)]
+    if result.plan.config.output.dir != "runs":
+        places.insert(0, f"output.dir={result.plan.config.output.dir}")
+    return shlex.join(
+        ["python", "-m", "trainer", *words, *(p for p in places if words[0] != "ui" or "cache." not in p)]
+    )
+
+
+def print_result(result: Result, console: Console) -> None:
+    best, states = result.best, Counter(trial.state for trial in result.trials)
+    if best:
+        console.print("", _ranking(result), "", sep="\n", soft_wrap=False)
+    console.print("Trials: " + ", ".join(f"{count} {state}" for state, count in states.items()) + ".")
+    for state in ("failed", "skipped"):
+        for trial in islice((trial for trial in result.trials if trial.state == state), 3):
+            console.print(f"  Trial {trial.number} {state} ({trial.label}): {trial.reason}".replace(" ()", ""))
+    if result.stopped:
+        console.print(result.stopped, style="yellow")
+    if result.undelivered:
+        console.print(result.undelivered, style="yellow")
+        console.print("All results are on disk. The same command delivers what MLflow lacks.", style="yellow")
+    if not best:
+        console.print("No trial succeeded.", style="bold red")
+        return
+    test, counts = result.folder.state.test, result.dataset.counts
+    scores = f"validation accuracy {best.metrics['val_accuracy']:.3f} ({counts['validation']:,} images)"
+    scores += f", test accuracy {test['accuracy']:.3f} ({counts['test']:,} images)" if test else ""
+    console.print(
+        f"Best: trial {best.number}, {scores}{', on synthetic data' * result.dataset.synthetic}", style="bold"
+    )
+    console.print(f"Model:      {result.folder.model / MODEL_FILE}")
+    for picture in sorted(result.folder.path.glob("*.png")):
+        console.print(f"Plot:       {picture}")
+    console.print(f"View:       {_command(result, 'ui')}")
+    console.print(f"Reproduce:  {_command(result, 'reproduce', result.folder.name)}")

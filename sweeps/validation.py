@@ -1,0 +1,71 @@
+"""Checks composed values against the typed settings, and words what is wrong in terms of the key to mend."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from sweeps import keys
+from sweeps.settings import Config, FollowUp
+from trainer.config import Cost, Quality
+from trainer.errors import InputError, nearest, unknown_choice
+
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+
+
+def unknown_key(key: str, others: Iterable[str] = ()) -> str:
+    known = [*keys.fields(), *others]
+    same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == key]
+    if key.startswith("hydra."):
+        return f"{key} is not used here. Results go to output.dir, and your own configs are found with --config-dir."
+    return f"{key} is not a setting. Did you mean {nearest(key, same_name or known)}?"
+
+
+def inapplicable_key(key: str) -> str:
+    section = key.partition(".")[0]
+    return f"{key} applies only to {section}={' or '.join(keys.applies_to(key))}. Choose that, or remove {key}."
+
+
+def _key(location: tuple[int | str, ...]) -> str:
+    """Pydantic's path, without the tag by which it names a section's variant."""
+    parts = [str(part) for part in location]
+    if parts and len(keys.variants(parts[0])) > 1:
+        del parts[1:2]
+    return "objective" if parts[:1] == ["objective"] else ".".join(parts)
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    key, value, context = _key(error["loc"]), error["input"], error.get("ctx", {})
+    shown = f"{key}={'null' if value is None else value}"
+    match error["type"]:
+        case "extra_forbidden" if key.startswith("sweep.then."):
+            return f"{key} is not a setting. Did you mean {nearest(key.rpartition('.')[2], FollowUp.model_fields)}?"
+        case "extra_forbidden":
+            return inapplicable_key(key) if key in keys.fields() else unknown_key(key)
+        case "union_tag_invalid":
+            names = [name for variant in keys.variants(key) for name in keys.variant_names(variant)]
+            return unknown_choice(f"{key}.name", context["tag"], names)
+        case "union_tag_not_found":
+            return f"{key}.name is missing. Add it to the file that you chose with {key}=."
+        case "literal_error" if key == "objective":
+            return unknown_choice(key, value, [*get_args(Quality), *get_args(Cost)])
+        case "literal_error" if key in keys.fields():
+            return unknown_choice(key, value, get_args(keys.fields()[key].annotation))
+        case "value_error":
+            return str(context["error"]) if isinstance(value, Mapping) else f"{shown}: {context['error']}."
+    for bound, words in _BOUNDS.items():
+        if bound in context:
+            mend = f" The nearest valid value is {context[bound]:g}." if bound in ("ge", "le") else ""
+            return f"{shown} must be {words} {context[bound]:g}.{mend}"
+    return f"{shown}: {error['msg'][0].lower()}{error['msg'][1:]}."
+
+
+def validate(values: Mapping[str, Any]) -> Config:
+    for key, value in keys.flatten(values).items():
+        # Pydantic would take `true` for 1.
+        if isinstance(value, bool) and (keys.holds(key, int) or keys.holds(key, float)):
+            raise InputError(f"{key}={str(value).lower()} must be a number.")
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
