@@ -68,8 +68,8 @@ def measure(script: str, *arguments: object) -> Run:
     return Run(time.perf_counter() - start, megabytes, float(printed))
 
 
-def generate(folder: Path, class_sizes: Sequence[int], size: tuple[int, int]) -> None:
-    """Smooth colours under a grain that makes the files about as large as a camera's."""
+def generate(folder: Path, class_sizes: Sequence[int], size: tuple[int, int], graininess: float) -> None:
+    """Smooth colours under a grain, which sets the size of the files and so the least work that decoding needs."""
     if (folder / "complete.txt").exists():
         return
     noise = np.random.default_rng(0).integers(0, 256, (size[1] // 2, size[0] // 2), np.uint8)
@@ -80,7 +80,7 @@ def generate(folder: Path, class_sizes: Sequence[int], size: tuple[int, int]) ->
         for number in range(class_sizes[label]):
             colours = np.random.default_rng([label, number]).integers(0, 256, (6, 8, 3), np.uint8)
             scene = Image.fromarray(colours).resize(size, Image.Resampling.BILINEAR)
-            Image.blend(scene, grain, 0.15).save(folder / str(label) / f"{number}.jpg", quality=90)
+            Image.blend(scene, grain, graininess).save(folder / str(label) / f"{number}.jpg", quality=90)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(draw, range(len(class_sizes))))
@@ -109,11 +109,15 @@ class Case(NamedTuple):
     class_sizes: list[int]
     size: tuple[int, int]
     resolution: int
+    graininess: float = 0.15
 
 
 CASES = {
     "scale": [Case(f"scale-{count}", [count // 10] * 10, (320, 240), 128) for count in (5_000, 50_000)],
-    "photos": [Case("12-megapixel", [75] * 4, (4032, 3024), 224)],
+    "photos": [
+        Case("12-megapixel", [75] * 4, (4032, 3024), 224),
+        Case("12-megapixel-smooth", [75] * 4, (4032, 3024), 224, 0.04),
+    ],
     "classes": [Case("3595-classes", np.random.default_rng(0).integers(1, 21, 3595).tolist(), (96, 128), 64)],
 }
 
@@ -129,7 +133,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for case in (case for name in options.cases or CASES for case in CASES[name]):
             folder = (options.work or Path(scratch)).resolve() / case.name
-            generate(folder, case.class_sizes, case.size)
+            generate(folder, case.class_sizes, case.size, case.graininess)
             if not options.generate_only:
                 compare(folder, case.resolution)
 
