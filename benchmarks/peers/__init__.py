@@ -1,0 +1,15 @@
+"""The sweeps that a user would write with other tools. Nothing in here imports the product."""
+
+from typing import Literal, NamedTuple
+
+
+class Peer(NamedTuple):
+    module: str
+    """Has `search(task) -> Outcome`."""
+    framework: Literal["keras", "torch"]
+    own_environment: bool = True
+
+
+PEERS = {
+    "stock": Peer("peers.keras_under_optuna", "keras", own_environment=False),
+}
