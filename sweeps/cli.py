@@ -100,6 +100,7 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports make most of this process's objects, and collecting often would only scan them again.
     gc.set_threshold(100_000, 20, 20)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()

@@ -75,6 +75,8 @@ class EditedFileSource(FileConfigSource):
         if twins:
             raise InputError(f"Both {path} and {twins[0].name} exist. Remove one of them.")
         text, config = _read(path)
+        if not config and Path(config_path).parent.name in ("sweep", "recipe"):
+            raise InputError(f"{path} is empty.")
         package = header[1] if (header := _PACKAGE.search(text)) else None
         group = Path(config_path).parent.name
         holds_sweep_keys = group == "sweep" and not set(config).isdisjoint(SweepSettings.model_fields)
@@ -124,7 +126,7 @@ class ConfigFiles:
 
     def _not_found(self, key: str, typed: str, options: list[str]) -> str:
         if elsewhere := [group for group, choices in self.groups.items() if typed in choices]:
-            return f"{key}={typed} is not valid. Did you mean {elsewhere[0]}={typed}? Choices: {', '.join(options)}."
+            return f"{key}={typed} is not valid. Did you mean {elsewhere[-1]}={typed}? Choices: {', '.join(options)}."
         hint = " Your own files go in FOLDER/sweep/, with --config-dir FOLDER." if key == "sweep" else ""
         return unknown_choice(key, typed, options) + hint
 

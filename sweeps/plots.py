@@ -1,5 +1,6 @@
 """The pictures of a sweep. Which are drawn follows from what it varied."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -124,5 +125,6 @@ def draw(trials: Sequence[Trial], objectives: Sequence[str], title: str, folder:
     for name, figure in _figures(scored, objectives):
         figure.suptitle(_literal(title))
         paths.append(folder / f"{name}.png")
-        figure.savefig(paths[-1], dpi=110)
+        with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+            figure.savefig(paths[-1], dpi=110)
     return paths

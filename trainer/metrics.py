@@ -40,7 +40,9 @@ def score(batches: Iterable[tuple[np.ndarray, np.ndarray]]) -> Metrics:
     rows = []
     for logits, labels in batches:
         own = logits[np.arange(len(labels)), labels]
-        rows.append((labels, logits.argmax(1), (logits > own[:, None]).sum(1), np.logaddexp.reduce(logits, 1) - own))
+        # Equal scores rank by class number, as `argmax` has it.
+        ahead = (logits > own[:, None]) | ((logits == own[:, None]) & (np.arange(logits.shape[1]) < labels[:, None]))
+        rows.append((labels, logits.argmax(1), ahead.sum(1), np.logaddexp.reduce(logits, 1) - own))
     labels, predicted, ranks, losses = map(np.concatenate, zip(*rows, strict=True))
     classes = max(labels.max(), predicted.max()) + 1
     present, named, hits = (np.bincount(x, minlength=classes) for x in (labels, predicted, labels[labels == predicted]))

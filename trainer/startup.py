@@ -19,12 +19,15 @@ UNUSED = {
 }
 
 
-def load_keras() -> None:
+def configure_framework() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on some CPUs that gain from it.
 
+
+def load_keras() -> None:
+    configure_framework()
     hidden = [name for name in UNUSED.get(os.environ["KERAS_BACKEND"], ()) if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()

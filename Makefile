@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# CUDA is gigabytes, so it is installed only where there is a GPU to use it.
+EXTRAS := jax,tensorboard,test$(if $(shell command -v nvidia-smi),$(shell echo ,gpu))
+
+.PHONY: install demo test test-slow lint benchmark pin
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
+
+demo: install
+	$(BIN)/python -m trainer -m sweep=resolution_vs_batch
+
+test: install
+	$(BIN)/python -m pytest -m 'not slow'
+
+test-slow: install
+	$(BIN)/python -m pytest -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+benchmark: install
+	$(BIN)/python benchmarks/compare.py --data '$(DATA)'
+
+pin: install
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml

@@ -1,0 +1,162 @@
+import math
+import shutil
+from statistics import median
+
+import pytest
+
+from trainer.errors import WorkerError
+
+RATES = "optimizer.lr=tag(log,interval(1e-6,1))"
+
+
+def outcomes(result):
+    return [(trial["params"], trial["state"], trial["metrics"].get("val_accuracy")) for trial in result["trials"]]
+
+
+def interrupt_once(worker, after_trials):
+    def interrupt(settings, epoch):
+        if len(worker.trained) == after_trials and epoch == 2:
+            worker.before_epoch = lambda settings, epoch: None
+            raise KeyboardInterrupt
+
+    worker.before_epoch = interrupt
+
+
+def test_lists_make_a_full_grid_and_the_best_trial_wins(sweep, worker, tmp_path):
+    result = sweep("input.resolution=64,128,96", "input.batch_size=16,32", "sweep.pruner=none").json
+    assert [(s.resolution, s.input.batch_size) for s in worker.trained] == [
+        (r, b) for r in (64, 128, 96) for b in (16, 32)
+    ]
+    assert result["best"]["params"] == {"input.resolution": 128, "input.batch_size": 16}
+    assert sorted(path.stem for path in (tmp_path / "runs/sweeps/sweep/weights").iterdir()) == ["0", "2", "4"]
+
+
+def test_tpe_closes_in_on_the_best_rate_and_random_search_does_not(sweep):
+    def late_error(sampler):
+        trials = sweep(RATES, f"sweep.sampler={sampler}", "sweep.n_trials=30", "sweep.pruner=none").json["trials"]
+        assert len(trials) == 30
+        return median(abs(math.log10(trial["params"]["optimizer.lr"]) + 3) for trial in trials[15:])
+
+    assert late_error("tpe") < late_error("random") / 1.5
+
+
+def test_an_interval_of_an_integer_setting_gives_integers(sweep):
+    trials = sweep("input.resolution=interval(32,64)", "seed=range(0,100,10)", "sweep.n_trials=4").json["trials"]
+    assert all(
+        type(trial["params"]["input.resolution"]) is int and trial["params"]["seed"] % 10 == 0 for trial in trials
+    )
+
+
+@pytest.mark.parametrize("sampler", ["random", "tpe"])
+def test_no_configuration_is_trained_twice_and_a_small_space_is_used_up(sweep, worker, sampler):
+    sweep("input.resolution=32,64,96,128", "seed=range(3)", f"sweep.sampler={sampler}", "sweep.n_trials=50")
+    assert len(worker.trained) == len(set(worker.trained)) == 12
+
+
+@pytest.mark.parametrize("pruner", ["median", "hyperband"])
+def test_pruners_stop_poor_trials_and_the_same_seed_gives_the_same_sweep(sweep, pruner):
+    words = (RATES, "sweep.sampler=random", "sweep.n_trials=14", f"sweep.pruner={pruner}", "train.epochs=10")
+    first, second, other = (sweep(*words, f"sweep.name={name}", f"seed={name == 'c':d}").json for name in "abc")
+    assert outcomes(first) == outcomes(second) != outcomes(other)
+    pruned = [trial["metrics"]["epochs"] for trial in first["trials"] if trial["state"] == "pruned"]
+    assert pruned and all(3 <= epochs < 10 for epochs in pruned)
+
+
+@pytest.mark.parametrize("pruner", ["median", "hyperband"])
+def test_a_large_batch_is_not_pruned_merely_for_taking_fewer_steps(sweep, pruner):
+    """In the simulation, accuracy follows from the resolution and the number of updates alone."""
+    result = sweep("input.resolution=224,226,228,32", "input.batch_size=16,32,64", f"sweep.pruner={pruner}").json
+    pruned = [trial["params"] for trial in result["trials"] if trial["state"] == "pruned"]
+    assert {params["input.resolution"] for params in pruned} <= {32}
+    assert pruned or pruner == "hyperband"
+
+
+@pytest.mark.parametrize(
+    "space", [("input.resolution=64,96,128", "seed=range(4)"), (RATES, "sweep.n_trials=13")], ids=["grid", "tpe"]
+)
+def test_the_same_command_resumes_to_the_result_of_an_undisturbed_sweep(sweep, worker, space):
+    interrupt_once(worker, after_trials=11)
+    assert sweep(*space).status == 130
+    resumed = sweep(*space).json
+    assert len(worker.trained) == len(resumed["trials"])
+    assert sweep(*space).json == resumed
+    assert len(worker.trained) == len(resumed["trials"])
+    assert outcomes(resumed) == outcomes(sweep(*space, "sweep.name=undisturbed").json)
+
+
+def test_more_trials_extend_a_sweep(sweep, worker):
+    sweep(RATES, "sweep.n_trials=2")
+    assert sweep(RATES, "sweep.n_trials=5").json["sweep"] == "sweep"
+    assert len(worker.trained) == 5
+
+
+def test_other_settings_or_data_are_never_mixed_into_a_sweep(sweep, stripes, tmp_path):
+    assert sweep("seed=1,2").json["sweep"] == "sweep"
+    changed = sweep("seed=1,2", "optimizer.lr=0.01")
+    assert changed.json["sweep"] == "sweep-2"
+    assert "sweep differs in optimizer.lr" in changed.err
+    assert sweep("seed=1,3").json["sweep"] == "sweep-3"
+
+    moved = shutil.copytree(stripes, tmp_path / "moved")
+    assert sweep("seed=1,2", f"data.path={moved}").json["sweep"] == "sweep"
+    (moved / "NA" / "0.png").unlink()
+    refused = sweep("seed=1,2", f"data.path={moved}", "sweep.name=sweep")
+    assert refused.status == 2
+    assert "differs in data" in refused.err
+
+
+def test_a_running_sweep_cannot_be_started_again(sweep, worker):
+    replies = []
+
+    def start_again(settings, epoch):
+        worker.before_epoch = lambda settings, epoch: None
+        replies.append(sweep("seed=1,2"))
+
+    worker.before_epoch = start_again
+    assert sweep("seed=1,2").status == 0
+    assert replies[0].status == 2
+    assert "is running already" in replies[0].err
+
+
+def test_after_the_timeout_no_trial_starts_and_the_rest_can_be_resumed(sweep):
+    stopped = sweep("seed=1,2,3", "sweep.timeout=1e-9").json
+    assert len(stopped["trials"]) == 1
+    assert "sweep.timeout" in stopped["stopped"]
+    assert [trial["params"]["seed"] for trial in sweep("seed=1,2,3").json["trials"]] == [1, 2, 3]
+
+
+def test_a_crash_fails_one_trial_and_repeated_crashes_stop_the_sweep(sweep, worker):
+    def crash(settings, epoch):
+        if settings.seed % 2:
+            raise WorkerError("boom", "the log")
+
+    worker.before_epoch = crash
+    assert [trial["state"] for trial in sweep("seed=1,2,3").json["trials"]] == ["failed", "complete", "failed"]
+    hopeless = sweep("seed=1,3,5,7")
+    assert (hopeless.status, hopeless.json["best"], len(hopeless.json["trials"])) == (1, None, 3)
+    assert "boom" in hopeless.json["stopped"]
+
+
+def test_constraints_skip_points_without_training_or_counting_them(sweep, worker):
+    limit = "sweep.max_pixels_per_batch=140000"
+    result = sweep("input.resolution=64,96", "input.batch_size=8,32", limit).json
+    assert [trial["state"] for trial in result["trials"]] == ["complete"] * 3 + ["skipped"]
+    sweep("input.resolution=interval(32,128)", limit, "sweep.n_trials=12")
+    assert len(worker.trained) == 3 + 12
+    assert all(s.resolution**2 * s.input.batch_size <= 140_000 for s in worker.trained)
+
+
+def test_several_objectives_give_a_pareto_front(sweep, tmp_path):
+    result = sweep("input.resolution=64,96", "optimizer.lr=1e-3,1e-5", "objective=[accuracy,flops]").json
+    assert (result["pareto"], result["best"]["number"]) == ([2, 0], 2)
+    assert (tmp_path / "runs/sweeps/sweep/pareto.png").exists()
+
+
+def test_compound_scaling_raises_phi_for_the_winner_beside_single_dimensions_of_equal_cost(sweep, worker):
+    trials = [trial for trial in sweep("sweep=compound_scaling").json["trials"] if trial["state"] == "complete"]
+    backbones = [settings.backbone for settings in worker.trained]
+    assert all(b.alpha * b.beta**2 * b.gamma**2 == pytest.approx(2, abs=0.1) for b in backbones)
+    winner = max((t for t in trials if t["stage"] == "search"), key=lambda t: t["metrics"]["val_accuracy"])
+    compound = [trial["params"] for trial in trials if trial["stage"] == "compound"]
+    assert compound == [winner["params"] | {"backbone.phi": phi} for phi in (2, 3)]
+    assert [trial["stage"] for trial in trials[-9::3]] == ["depth alone", "width alone", "resolution alone"]
