@@ -47,6 +47,8 @@ def lay_out(data: str, work: Path, training_images: int | None) -> CommonSplit:
     """Also for data that brings its splits: our reader drops broken files and copies, and the peers' would not."""
     dataset = load_dataset(DataSettings(path=data), Cache(work / "reader", 2**40))
     splits: dict[str, Sequence[Item]] = dict(dataset.items)
+    if empty := [split for split, items in splits.items() if not items]:
+        raise InputError(f"{data} leaves no {empty[0]} images, which the comparison needs. Use a larger data set.")
     if training_images:
         splits["train"] = stratified(splits["train"], training_images)
     classes = [f"class{label:05}" for label in range(len(dataset.classes))]

@@ -37,7 +37,7 @@ class Comparison:
         bench, ways, row = self._bench, self._options.way, self._scaled(ROWS[name])
         attempt = partial(self._attempt, name, row, seed)
         heat = Heat(is_ladder=bool(row.budget_shares))
-        if OURS in ways and not heat.is_ladder and (run := attempt(OURS, partial(bench.run_ours, row.overrides, seed))):
+        if OURS in ways and not heat.is_ladder and (run := attempt(OURS, partial(bench.run_ours, row, seed))):
             heat.ours.append(run)
         for way in ways:
             if way != OURS and (run := attempt(way, partial(bench.run_peer, way, row, seed))):
@@ -46,7 +46,7 @@ class Comparison:
             if all(heat.answer_to(peer) for peer in heat.peers.values()):
                 break
             timeout = round(share * min(peer.seconds for peer in heat.peers.values()), 1)
-            if run := attempt(OURS, partial(bench.run_ours, ["sweep=auto", f"sweep.timeout={timeout}"], seed), timeout):
+            if run := attempt(OURS, partial(bench.run_ours, row, seed, timeout), timeout):
                 heat.ours.append(run)
         return heat
 
@@ -97,7 +97,12 @@ def parse_options() -> argparse.Namespace:
     add("--row", nargs="+", action="extend", choices=list(ROWS), help="default: main")
     add("--way", nargs="+", action="extend", choices=[OURS, *PEERS], help="default: ours stock")
     add("--peer-python", help="the interpreter of the peers' environment")
-    add("--peer-precision", choices=["auto", "float32", "mixed_bfloat16"], default="auto", help="auto: see the peers")
+    add(
+        "--peer-precision",
+        choices=["auto", "float32", "mixed_bfloat16"],
+        default="auto",
+        help="auto: float32 for Keras, as in its guides; bfloat16 for PyTorch where the processor has it",
+    )
     add("--out", type=Path, help="a JSON-lines file that each result is appended to")
     add("--seeds", nargs="+", type=int, default=[0], help="with several, the table shows medians")
     add("--images", type=positive, help="the most training images, taken from each class in proportion")

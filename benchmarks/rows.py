@@ -1,6 +1,7 @@
 """The sweeps that are compared. Whatever a row leaves open is the product's default, for the peers too."""
 
 from dataclasses import dataclass
+from math import prod
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Row:
             "input.batch_size": self.batch_sizes,
             "optimizer.lr": self.learning_rates,
         }
+
+    @property
+    def trials(self) -> int:
+        return prod(map(len, self.space.values()))
 
     @property
     def fixed_overrides(self) -> list[str]:

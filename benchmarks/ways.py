@@ -44,14 +44,17 @@ class Bench:
     peer_python: str
     peer_precision: str
 
-    def run_ours(self, overrides: Sequence[str], seed: int) -> Measurement:
+    def run_ours(self, row: Row, seed: int, timeout: float | None = None) -> Measurement:
+        """The row's grid, or with a timeout whatever `sweep=auto` makes of that time."""
+        overrides = row.overrides if timeout is None else ["sweep=auto", f"sweep.timeout={timeout}"]
         places = [f"data.path={self.split.folder}", "output.dir=runs", "cache.dir=cache"]
         weights_file(BackboneSettings())  # so that no download is timed
         usage = self._run([sys.executable, "-m", "trainer", "-m", *overrides, f"seed={seed}", *places, "--json"])
         result = json.loads(usage.printed)
-        if failed := [trial for trial in result["trials"] if trial["state"] == "failed"]:
-            raise CommandFailed(f"trial {failed[0]['number']} failed: {failed[0]['reason']}")
-        best, trials = result["best"], [trial for trial in result["trials"] if trial["state"] != "skipped"]
+        best, trials = result["best"], [trial for trial in result["trials"] if trial["state"] in ("complete", "pruned")]
+        if timeout is None and len(trials) != row.trials:
+            reasons = "; ".join(trial["reason"] for trial in result["trials"] if trial not in trials)
+            raise CommandFailed(f"trained {len(trials)} of {row.trials} trials: {reasons}")
         outcome = Outcome(
             val_accuracy=best["metrics"]["val_accuracy"],
             test_accuracy=best["test"]["accuracy"],

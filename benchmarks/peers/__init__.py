@@ -12,4 +12,7 @@ class Peer(NamedTuple):
 
 PEERS = {
     "stock": Peer("peers.keras_under_optuna", "keras", own_environment=False),
+    "keras_tuner": Peer("peers.keras_under_tuner", "keras"),
+    "timm": Peer("peers.timm_under_optuna", "torch"),
+    "ray_tune": Peer("peers.timm_under_ray", "torch"),
 }

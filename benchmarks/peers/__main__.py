@@ -12,7 +12,7 @@ from peers.task import Task
 
 # These get imported wherever they are installed. A peer is not to pay for what only its neighbours need.
 UNUSED = {
-    "keras": ("torch", "jax", "scipy", "sklearn", "pandas", "matplotlib"),
+    "keras": ("torch", "jax", "scipy", "sklearn", "pandas", "matplotlib", "tensorboard"),
     "torch": ("tensorflow", "keras", "jax"),
 }
 

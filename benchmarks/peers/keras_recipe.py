@@ -40,7 +40,7 @@ class Data:
                     keras.layers.RandomContrast(task.contrast, dtype="float32"),
                 ]
             )
-            batches = batches.map(lambda x, labels: (augment(x), labels), num_parallel_calls=tf.data.AUTOTUNE)
+            batches = batches.map(lambda x, labels: (augment(x, training=True), labels), tf.data.AUTOTUNE)
         return batches.prefetch(tf.data.AUTOTUNE)
 
 
