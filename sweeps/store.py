@@ -32,6 +32,7 @@ def configure_mlflow() -> None:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # Its server would fetch language models' prices.
     # MLflow's own 7 retries wait four minutes for a server that is not there.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 
@@ -73,7 +74,9 @@ class Store:
             experiment = client.get_experiment_by_name(name)
             if experiment is None:
                 local = None if self.is_server else (self._output / "artifacts").as_uri()
-                return client.create_experiment(name, asked or local)
+                return client.create_experiment(
+                    name, asked or local, {"mlflow.experimentKind": "custom_model_development"}
+                )
         if experiment.lifecycle_stage != "active":
             raise InputError(f"The MLflow experiment {name} is deleted. Restore it, or set tracking.experiment.")
         if asked and asked.rstrip("/") != experiment.artifact_location.rstrip("/"):

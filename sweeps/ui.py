@@ -29,7 +29,8 @@ def address(store: Store, port: int | None) -> dict[str, Any]:
     store.require_existing()
     port = _free_port(port)
     experiment = store.experiment(store.connect())
-    return {"url": f"http://{HOST}:{port}/#/experiments/{experiment}/runs", "port": port}
+    # Without the query, MLflow opens with the menu for language models.
+    return {"url": f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning", "port": port}
 
 
 def serve(store: Store, port: int) -> NoReturn:
@@ -41,4 +42,5 @@ def serve(store: Store, port: int) -> NoReturn:
     sys.stdout.flush()
     os.dup2(2, 1)
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    options += ["--uvicorn-opts", "--log-level warning"]
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])

@@ -70,7 +70,7 @@ class Step:
         scale = self._optimizer.scale_loss(1.0)
         self._inner.learning_rate = rate
         gradients, results = backend.gradients(objective, self._trained, self._others)
-        self._optimizer.apply(gradients, self._trained)
+        backend.apply(self._optimizer, gradients, self._trained)
         for average, weight in zip(self._averages, self._averaged, strict=True):
             average.assign(ema * average + (1 - ema) * weight)
         return results

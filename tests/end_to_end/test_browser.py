@@ -14,7 +14,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @pytest.fixture
 def address(demo):
-    server = demo.start("ui", "--json", env={"MLFLOW_LOGGING_LEVEL": "ERROR", "MLFLOW_MODEL_CATALOG_URI": ""})
+    server = demo.start("ui", "--json", env={"MLFLOW_LOGGING_LEVEL": "ERROR"})
     try:
         url = json.loads(server.stdout.readline())["url"]
         for _ in range(300):
@@ -53,7 +53,7 @@ def test_the_ui_lists_trials_under_their_sweep_and_compares_them(page, address, 
     page.goto(address)
     expect(page.get_by_role("link", name="resolution_vs_batch")).to_be_visible()
     expect(page.get_by_role("link", name="batch_size=")).to_have_count(0)
-    page.locator(".ag-row [role=button]:has(svg)").first.click()
+    page.locator(".ag-cell", has=page.get_by_role("link", name="resolution_vs_batch")).locator("button").click()
     expect(page.get_by_role("link", name="batch_size=")).to_have_count(len(trials))
     keep_screenshot(page, "list")
 

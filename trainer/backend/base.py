@@ -29,6 +29,9 @@ class Backend(Protocol):
     ) -> tuple[list[Tensor], Any]:
         """The gradients of `function`'s first result by `trained`, and its second. It may assign `others`."""
 
+    def apply(self, optimizer: Any, gradients: Sequence[Tensor], trained: Sequence[Variable]) -> None:
+        """One update by a Keras optimiser."""
+
     def add_bias(self, tensor: Tensor, bias: Tensor) -> Tensor:
         """In the form that the framework fuses into the convolution before it."""
 

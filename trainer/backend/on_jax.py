@@ -54,6 +54,10 @@ class JaxBackend:
         _assign(others, after)
         return gradients, extra
 
+    def apply(self, optimizer: Any, gradients: Sequence[Tensor], trained: Sequence[Variable]) -> None:
+        weights, state = optimizer.stateless_apply(_values(optimizer.variables), gradients, _values(trained))
+        _assign([*trained, *optimizer.variables], [*weights, *state])
+
     def add_bias(self, tensor: Tensor, bias: Tensor) -> Tensor:
         return tensor + bias
 

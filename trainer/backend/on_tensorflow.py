@@ -30,6 +30,9 @@ class TensorFlowBackend:
             loss, extra = function()
         return tape.gradient(loss, [variable.value for variable in trained]), extra
 
+    def apply(self, optimizer: Any, gradients: Sequence[Tensor], trained: Sequence[Variable]) -> None:
+        optimizer.apply(gradients, trained)
+
     def add_bias(self, tensor: Tensor, bias: Tensor) -> Tensor:
         return tf.nn.bias_add(tensor, bias)
 
