@@ -50,8 +50,7 @@ def choose_precision(settings: Settings) -> Precision:
         return settings.train.precision
     if backend.gpu:
         return "mixed_bfloat16" if backend.gpu_has_bfloat16 else "mixed_float16"
-    # On a CPU, bfloat16 speeds up the forward pass but slows the gradients down.
-    return "mixed_bfloat16" if settings.freeze.depth == 1 and cpu_is_fast_at_bfloat16() else "float32"
+    return "mixed_bfloat16" if cpu_is_fast_at_bfloat16() else "float32"
 
 
 class PeakMemory:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+from keras import ops
 
+from trainer.backend import backend
 from trainer.backend.base import Tensor, Variable
 from trainer.config import Optimizer, OptimizerSettings
 
@@ -24,7 +26,7 @@ def traced_part(settings: OptimizerSettings) -> OptimizerSettings:
             "lr": 1,
             "lr_scaling": "none",
             "reference_batch_size": 1,
-            "layer_decay": 1 if settings.layer_decay == 1 else 0.5,
+            "layer_decay": 1,
             "weight_decay": float(settings.weight_decay > 0),
             "ema": settings.ema and 0.5,
         }
@@ -37,12 +39,15 @@ def build_optimizer(settings: OptimizerSettings, depths: Sequence[int]) -> Any:
     base: Any = CLASSES[settings.name]
 
     class Layerwise(base):
-        def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
-            if settings.layer_decay < 1:
-                learning_rate = learning_rate * self.layer_decay ** depths[self._get_variable_index(variable)]
-            if settings.weight_decay and len(variable.shape) > 1:
-                self.assign_sub(variable, learning_rate * self.kernel_decay * variable)
-            super().update_step(gradient, variable, learning_rate)
+        def _backend_update_step(self, gradients: list[Tensor], variables: list[Variable], rate: Tensor) -> None:
+            rate, updates = ops.convert_to_tensor(rate), []
+            rates = {depth: rate * self.layer_decay**depth for depth in sorted(set(depths))}
+            for gradient, variable in zip(gradients, variables, strict=True):
+                own_rate = rates[depths[self._get_variable_index(variable)]]
+                if settings.weight_decay and len(variable.shape) > 1:
+                    self.assign_sub(variable, own_rate * self.kernel_decay * variable)
+                updates.append((gradient, variable, own_rate))
+            backend.update(self, updates)
 
     own = settings.model_dump(exclude={"name", *Optimizer.model_fields})
     optimizer = Layerwise(learning_rate=0.0, global_clipnorm=settings.clip_norm, **own)

@@ -18,7 +18,9 @@ SCALAR = Spec((), "float32")
 
 
 class Step:
-    def __init__(self, classifier: Classifier, cut: int, optimizer: OptimizerSettings, frozen_statistics: bool) -> None:
+    def __init__(
+        self, classifier: Classifier, cut: int, optimizer: OptimizerSettings, frozen_statistics: bool, xla: bool
+    ) -> None:
         self._operations = classifier.above(cut)
         self._entry, inputs = classifier.entry(cut)
         self._frozen_statistics = frozen_statistics
@@ -43,6 +45,7 @@ class Step:
             self._traced_update,
             [inputs, Spec((None, classifier.classes), "float32"), SCALAR, SCALAR],
             [*model_state, *self._optimizer.variables, *self._averages],
+            xla=xla,
         )
         self._predict = backend.compile(lambda x: self._forward(x, training=False), [inputs], model_state)
 

@@ -51,7 +51,9 @@ class Workshop:
         return self._network.classifier(settings.head, len(job.dataset.classes))
 
     def step(self, classifier: Classifier, cut: int, settings: Settings) -> Step:
-        step = self._steps(classifier, cut, traced_part(settings.optimizer), settings.freeze.batch_norm)
+        step = self._steps(
+            classifier, cut, traced_part(settings.optimizer), settings.freeze.batch_norm, settings.train.xla
+        )
         step.reset(settings.optimizer)
         return step
 

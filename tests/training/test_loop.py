@@ -53,7 +53,7 @@ def test_every_precision_learns_and_saves_a_float32_model(lab, precision, depth)
         ("a GPU", True, 0, "mixed_bfloat16"),
         ("a GPU", False, 1, "mixed_float16"),
         (None, True, 1, "mixed_bfloat16"),
-        (None, True, 0, "float32"),
+        (None, True, 0, "mixed_bfloat16"),
         (None, False, 1, "float32"),
     ],
 )

@@ -9,7 +9,7 @@ ONE_HOT = np.eye(3, dtype=np.float32)[[0, 1, 2, 0]]
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), dtype=np.uint8)
 
 
-def movement(lab, changes, updates=1):
+def movement(lab, changes, updates=1, pixels=PIXELS):
     """How far each weight of an unfrozen network moves, and where it started."""
     job = lab.job({"freeze.depth": 0, "freeze.batch_norm": True, "head.dropout": 0} | changes)
     classifier = lab.workshop.classifier(job, silent)
@@ -17,7 +17,7 @@ def movement(lab, changes, updates=1):
     weights = [weight for weight in classifier.weights(0) if weight.trainable]
     step, before = lab.workshop.step(classifier, 0, job.settings), read(weights)
     for _ in range(updates):
-        step.update(PIXELS, ONE_HOT, 0.1)
+        step.update(pixels, ONE_HOT, 0.1)
     with step.averaged_weights():
         return {w.path: (new - old, old) for w, old, new in zip(weights, before, read(weights), strict=True)}
 
@@ -54,7 +54,8 @@ def test_three_updates_equal_those_of_plain_keras(lab, changes, reference):
     for ours, theirs in zip(classifier.weights(2), plain.weights, strict=True):
         # A bias before batch norm has no gradient but rounding noise, which Adam blows up; the mean follows it.
         if ours.path not in ("top_conv/bias", "top_norm/moving_mean"):
-            np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=2e-3, err_msg=ours.path)
+            bessel = 1 / 255 if ours.name == "moving_variance" else 0
+            np.testing.assert_allclose(ours.numpy(), theirs.numpy(), bessel, atol=2e-3, err_msg=ours.path)
 
 
 def test_layer_decay_lowers_the_rate_block_by_block(lab):
@@ -79,3 +80,25 @@ def test_the_moving_average_follows_its_formula(lab):
     first, second = (movement(lab, SGD, updates)[path][0] for updates in (1, 2))
     averaged = movement(lab, SGD | {"optimizer.ema": 0.15}, updates=2)[path][0]
     np.testing.assert_allclose(averaged, 0.15 * 0.9 * first + 0.85 * second, atol=1e-6)
+
+
+@pytest.mark.parametrize("backbone", ["efficientnetv2_b0", pytest.param("resnet18", marks=pytest.mark.slow)])
+def test_the_fused_kernels_give_the_gradients_of_keras_own_layers(lab, monkeypatch, backbone):
+    from trainer.backend import backend
+    from trainer.workshop import Workshop
+
+    changes = SGD | {"backbone.factory": None, "backbone.name": backbone, "freeze.batch_norm": False}
+    pixels = np.random.default_rng(0).integers(0, 256, (4, 64, 64, 3), dtype=np.uint8)
+    lab.workshop = Workshop()
+    fused = movement(lab, changes, pixels=pixels)
+    lab.workshop = Workshop()
+    monkeypatch.setattr(backend, "run_layer", lambda *_: None)
+    plain = movement(lab, changes, pixels=pixels)
+    ours, theirs = (np.concatenate([delta.ravel() for delta, _ in moved.values()]) for moved in (fused, plain))
+    assert np.linalg.norm(ours - theirs) < 5e-3 * np.linalg.norm(theirs)
+
+
+def test_xla_takes_the_same_step(lab):
+    changes = {"freeze.depth": 0.67, "head.dropout": 0, "optimizer.name": "sgd"}  # XLA draws other dropout masks.
+    plain, compiled = (lab.train(changes | {"train.xla": xla}) for xla in (False, True))
+    assert compiled.results == [pytest.approx(epoch, rel=1e-3) for epoch in plain.results]

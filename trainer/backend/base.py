@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 Tensor = Any
 Variable = Any
+Update = tuple[Tensor, Variable, Tensor]
+"""A gradient, its variable and its learning rate."""
 
 
 class Spec(NamedTuple):
@@ -21,7 +23,9 @@ class Backend(Protocol):
     """The name of the GPU in use."""
     gpu_has_bfloat16: bool
 
-    def compile(self, function: Callable, specs: Sequence[Spec], variables: Sequence[Variable] = ()) -> Callable:
+    def compile(
+        self, function: Callable, specs: Sequence[Spec], variables: Sequence[Variable] = (), *, xla: bool = False
+    ) -> Callable:
         """A fast form of `function`, which reads and assigns no variables but these."""
 
     def gradients(
@@ -31,6 +35,12 @@ class Backend(Protocol):
 
     def apply(self, optimizer: Any, gradients: Sequence[Tensor], trained: Sequence[Variable]) -> None:
         """One update by a Keras optimiser."""
+
+    def run_layer(self, layer: Any, inputs: Any, training: bool) -> Tensor | None:
+        """A layer's output by faster kernels than its own, or None if there are none."""
+
+    def update(self, optimizer: Any, updates: Sequence[Update]) -> None:
+        """The arithmetic inside `apply`."""
 
     def add_bias(self, tensor: Tensor, bias: Tensor) -> Tensor:
         """In the form that the framework fuses into the convolution before it."""

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import keras
 
-from trainer.backend.base import Spec, Tensor, Variable
+from trainer.backend.base import Spec, Tensor, Update, Variable
 
 
 def _values(variables: Sequence[Variable]) -> list[Tensor]:
@@ -33,7 +33,9 @@ class JaxBackend:
         self.gpu: str | None = self._device.device_kind if self._device.platform == "gpu" else None
         self.gpu_has_bfloat16 = float(getattr(self._device, "compute_capability", 0)) >= 8 if self.gpu else False
 
-    def compile(self, function: Callable, specs: Sequence[Spec], variables: Sequence[Variable] = ()) -> Callable:
+    def compile(
+        self, function: Callable, specs: Sequence[Spec], variables: Sequence[Variable] = (), *, xla: bool = False
+    ) -> Callable:
         pure = jax.jit(lambda values, *arguments: _run_with(variables, values, lambda: function(*arguments)))
 
         def call(*arguments: Tensor) -> Any:
@@ -57,6 +59,13 @@ class JaxBackend:
     def apply(self, optimizer: Any, gradients: Sequence[Tensor], trained: Sequence[Variable]) -> None:
         weights, state = optimizer.stateless_apply(_values(optimizer.variables), gradients, _values(trained))
         _assign([*trained, *optimizer.variables], [*weights, *state])
+
+    def run_layer(self, layer: Any, inputs: Any, training: bool) -> Tensor | None:
+        return None
+
+    def update(self, optimizer: Any, updates: Sequence[Update]) -> None:
+        for update in updates:
+            optimizer.update_step(*update)
 
     def add_bias(self, tensor: Tensor, bias: Tensor) -> Tensor:
         return tensor + bias

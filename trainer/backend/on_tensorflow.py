@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import keras
 import tensorflow as tf
 
-from trainer.backend.base import Spec, Tensor, Variable
+from trainer.backend.base import Spec, Tensor, Update, Variable
+from trainer.backend.tensorflow_kernels import Kernels, adam
 
 FIRST_BFLOAT16_CAPABILITY = (8, 0)
 
@@ -18,10 +20,14 @@ class TensorFlowBackend:
         details = tf.config.experimental.get_device_details(gpus[0]) if gpus else {}
         self.gpu: str | None = details.get("device_name", "GPU") if gpus else None
         self.gpu_has_bfloat16: bool = details.get("compute_capability", (0, 0)) >= FIRST_BFLOAT16_CAPABILITY
+        self._kernels = Kernels(on_cpu=not gpus)
         tf.config.experimental.enable_op_determinism()
 
-    def compile(self, function: Callable, specs: Sequence[Spec], variables: Sequence[Variable] = ()) -> Callable:
-        return tf.function(function, input_signature=[tf.TensorSpec(*spec) for spec in specs], autograph=False)
+    def compile(
+        self, function: Callable, specs: Sequence[Spec], variables: Sequence[Variable] = (), *, xla: bool = False
+    ) -> Callable:
+        signature = [tf.TensorSpec(*spec) for spec in specs]
+        return tf.function(function, input_signature=signature, autograph=False, jit_compile=xla)
 
     def gradients(
         self, function: Callable[[], tuple[Tensor, Any]], trained: Sequence[Variable], others: Sequence[Variable]
@@ -32,6 +38,16 @@ class TensorFlowBackend:
 
     def apply(self, optimizer: Any, gradients: Sequence[Tensor], trained: Sequence[Variable]) -> None:
         optimizer.apply(gradients, trained)
+
+    def run_layer(self, layer: Any, inputs: Any, training: bool) -> Tensor | None:
+        return self._kernels.run(layer, inputs, training)
+
+    def update(self, optimizer: Any, updates: Sequence[Update]) -> None:
+        if isinstance(optimizer, keras.optimizers.Adam):
+            adam(optimizer, updates)
+        else:
+            for update in updates:
+                optimizer.update_step(*update)
 
     def add_bias(self, tensor: Tensor, bias: Tensor) -> Tensor:
         return tf.nn.bias_add(tensor, bias)

@@ -37,11 +37,14 @@ def variables(operations: Sequence[Operation]) -> list[Variable]:
 
 
 def as_built(*, training: bool, frozen_statistics: bool = False) -> Call:
-    """Each layer runs as Keras runs it, in the mode asked for, whatever the model's own graph says."""
+    """Each layer runs with its variables, in the mode asked for, whatever the model's own graph says."""
 
     def call(operation: Operation, *arguments: Any, **keywords: Any) -> Tensor:
+        # A GPU has no deterministic gradient for fused batch norm with fixed statistics, so that keeps Keras's form.
+        is_fixed = training and frozen_statistics and isinstance(operation, layers.BatchNormalization)
+        if arguments and not is_fixed and (output := backend.run_layer(operation, arguments[0], training)) is not None:
+            return output
         if getattr(operation, "_call_has_training_arg", False):
-            is_fixed = frozen_statistics and isinstance(operation, layers.BatchNormalization)
             keywords["training"] = training and not is_fixed
         return operation(*arguments, **keywords)
 
@@ -90,8 +93,6 @@ def folded(operations: Sequence[Operation]) -> Call:
     def call(operation: Operation, *arguments: Any, **keywords: Any) -> Tensor:
         if operation in absorbed or isinstance(operation, layers.Dropout):
             return arguments[0]
-        if type(operation) is layers.Activation:
-            return _activate(operation.activation, ops.cast(arguments[0], operation.compute_dtype))
         if operation not in constants:
             return unchanged(operation, *arguments, **keywords)
         kernel, bias = map(ops.convert_to_tensor, constants[operation])

@@ -1,0 +1,114 @@
+"""TensorFlow's fused kernels, for the layers and the optimiser that Keras spells out in many small operations.
+
+They leave a third of the nodes to trace, and make fewer passes over memory.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from trainer.backend.base import Tensor, Update
+
+
+@tf.custom_gradient
+def _silu(x: Tensor) -> Any:
+    """TensorFlow's own computes the sigmoid again for the gradient."""
+    sigmoid = tf.sigmoid(x)
+    return x * sigmoid, lambda upstream: upstream * (sigmoid + tf.raw_ops.SigmoidGrad(y=sigmoid, dy=x))
+
+
+def _batch_norm(layer: Any, x: Tensor, training: bool) -> Tensor:
+    """The moving variance follows the unbiased estimate, as in PyTorch; Keras's layer follows the biased one."""
+    y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+        x,
+        layer.gamma.value if layer.scale else tf.ones(x.shape[-1]),
+        layer.beta.value if layer.center else tf.zeros(x.shape[-1]),
+        layer.moving_mean.value,
+        layer.moving_variance.value,
+        layer.epsilon,
+        is_training=training,
+        exponential_avg_factor=1 - layer.momentum,
+    )
+    if training:
+        layer.moving_mean.value.assign(mean, read_value=False)
+        layer.moving_variance.value.assign(variance, read_value=False)
+    return y
+
+
+def _average(layer: Any, x: Tensor) -> Tensor:
+    """The gradient of a mean divides the whole map; that of a sum need not."""
+    total = tf.reduce_sum(tf.cast(x, tf.float32), (1, 2), layer.keepdims)
+    return tf.cast(total / tf.cast(tf.shape(x)[1] * tf.shape(x)[2], tf.float32), layer.compute_dtype)
+
+
+class Kernels:
+    def __init__(self, on_cpu: bool) -> None:
+        self._on_cpu = on_cpu
+
+    def _widened(self, layer: Any, x: Tensor) -> Tensor:
+        """On a CPU, half precision makes sigmoids and depthwise gradients about three times slower."""
+        return tf.cast(x, tf.float32 if self._on_cpu else layer.compute_dtype)
+
+    def _activate(self, layer: Any, x: Tensor, training: bool) -> Tensor:
+        if layer.activation is not keras.activations.silu:
+            return layer.activation(tf.cast(x, layer.compute_dtype))
+        if training:
+            return _silu(self._widened(layer, x))
+        x = tf.cast(x, layer.compute_dtype)
+        return x * tf.sigmoid(x)
+
+    def _convolve(self, layer: Any, x: Tensor) -> Tensor:
+        x = tf.cast(x, layer.compute_dtype)
+        kernel = tf.cast(layer.kernel.value, x.dtype)
+        if self._on_cpu and layer.kernel_size == layer.strides == (1, 1):
+            # As a matrix product, its gradients need no reordering of the weights.
+            rows = tf.matmul(tf.reshape(x, (-1, x.shape[-1])), tf.reshape(kernel, kernel.shape[2:]))
+            return tf.reshape(rows, [*tf.unstack(tf.shape(x))[:3], layer.filters])
+        return tf.nn.conv2d(x, kernel, layer.strides, layer.padding.upper())
+
+    def _convolve_depthwise(self, layer: Any, x: Tensor) -> Tensor:
+        x = self._widened(layer, x)
+        kernel = tf.cast(layer.kernel.value, x.dtype)
+        return tf.nn.depthwise_conv2d(x, kernel, (1, *layer.strides, 1), layer.padding.upper())
+
+    def run(self, layer: Any, x: Any, training: bool) -> Tensor | None:
+        kind = type(layer)
+        if not tf.is_tensor(x) or x.shape.rank != 4:
+            return None
+        if kind is layers.BatchNormalization and layer.axis in (-1, 3):
+            return _batch_norm(layer, tf.cast(x, layer.compute_dtype), training)
+        if kind is layers.Activation:
+            return self._activate(layer, x, training)
+        if kind is layers.GlobalAveragePooling2D:
+            return _average(layer, x)
+        if kind is layers.Conv2D and layer.groups == 1 and layer.dilation_rate == (1, 1):
+            y = self._convolve(layer, x)
+        elif kind is layers.DepthwiseConv2D and layer.dilation_rate == (1, 1) and training:
+            y = self._convolve_depthwise(layer, x)
+        else:
+            return None
+        if layer.use_bias:
+            y = tf.nn.bias_add(y, tf.cast(layer.bias.value, y.dtype))
+        return self._activate(layer, y, training)
+
+
+def adam(optimizer: Any, updates: Sequence[Update]) -> None:
+    step = tf.cast(optimizer.iterations + 1, tf.float32)
+    beta1, beta2, epsilon = map(tf.constant, (optimizer.beta_1, optimizer.beta_2, optimizer.epsilon))
+    powers = {"beta1_power": beta1**step, "beta2_power": beta2**step}
+    for gradient, variable, rate in updates:
+        index = optimizer._get_variable_index(variable)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.value.handle,
+            m=optimizer._momentums[index].value.handle,
+            v=optimizer._velocities[index].value.handle,
+            lr=rate,
+            beta1=beta1,
+            beta2=beta2,
+            epsilon=epsilon,
+            grad=gradient,
+            **powers,
+        )
