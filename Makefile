@@ -3,7 +3,7 @@ BIN := .venv/bin
 # CUDA is gigabytes, so it is installed only where there is a GPU to use it.
 EXTRAS := jax,tensorboard,test$(if $(shell command -v nvidia-smi),$(shell echo ,gpu))
 
-.PHONY: install demo test test-slow lint benchmark pin
+.PHONY: install demo test test-slow lint docs benchmark pin
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: install
+	$(BIN)/python docs/make_settings.py > docs/settings.md
 
 benchmark: install
 	$(BIN)/python benchmarks/compare.py --data '$(DATA)'

@@ -62,7 +62,8 @@ class Plan:
         self.config = composer.config(self.probes[0])
         self.is_sweep = any(stage.dimensions for stage in self.stages)
         self._check_command(multirun)
-        self.name = sweep.name or composer.choices({}).get("sweep") or ("sweep" if self.is_sweep else "run")
+        chosen = composer.choices({})
+        self.name = sweep.name or chosen.get("sweep") or chosen.get("recipe") or ("sweep" if self.is_sweep else "run")
 
     def _check_searchable(self, key: str) -> None:
         if key not in keys.fields() and key not in self.composer.files.groups:

@@ -19,14 +19,20 @@ def build_pruner(sweep: SweepSettings, epochs: int) -> pruners.BasePruner:
     return pruners.NopPruner()
 
 
-def is_behind_at_equal_updates(curve: Sequence[Metrics], others: Sequence[Sequence[Metrics]], objective: str) -> bool:
+def is_behind_at_equal_updates(
+    curve: Sequence[Metrics], others: Sequence[Sequence[Metrics]], objective: str, prune_after: int
+) -> bool:
     """Optuna compares epochs, in which a large batch makes fewer updates. A trial must lose by updates too.
 
-    Each rival is judged by the epochs in which it had seen no more images and made no more updates than this trial.
+    It first gets as many updates as any rival got before it could be pruned. Each rival is then judged by the epochs
+    in which it had seen no more images and made no more updates than this trial.
     """
-    reached = [
-        [merit(epoch, objective) for epoch in other[: len(curve)] if epoch["updates"] <= curve[-1]["updates"]]
-        for other in others
-    ]
-    rivals = [max(values) for values in reached if values]
-    return bool(rivals) and max(merit(epoch, objective) for epoch in curve) < median(rivals)
+    updates = curve[-1]["updates"]
+    if not others or any(other[:prune_after][-1]["updates"] > updates for other in others):
+        return False
+    rivals = [[epoch for epoch in other[: len(curve)] if epoch["updates"] <= updates] for other in others]
+    return best_merit(curve, objective) < median(best_merit(rival, objective) for rival in rivals)
+
+
+def best_merit(curve: Sequence[Metrics], objective: str) -> float:
+    return max(merit(epoch, objective) for epoch in curve)

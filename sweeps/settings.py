@@ -31,7 +31,7 @@ class FollowUp(SearchSettings):
 
 class SweepSettings(SearchSettings):
     name: str | None = None
-    """Names the sweep's folder and its MLflow run. Unset: the sweep file's name, `sweep` or `run`."""
+    """Names the sweep's folder and its MLflow run. Unset: the sweep file's or recipe's name, `sweep` or `run`."""
     pruner: Literal["median", "hyperband", "none"] = "median"
     """Stops trials that are behind. `none` trains every trial fully."""
     prune_after: int = Field(3, ge=1)

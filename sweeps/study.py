@@ -118,7 +118,8 @@ class Search:
         objective = self._objectives[0]
         self._asked.report(curve[-1][metric_name(objective)], len(curve))
         rivals = [trial.curves for trial in self.trials if trial.state == "complete"]
-        return not (self._asked.should_prune() and is_behind_at_equal_updates(curve, rivals, objective))
+        after = self._plan.config.sweep.prune_after
+        return not (self._asked.should_prune() and is_behind_at_equal_updates(curve, rivals, objective, after))
 
     def pass_over(self) -> None:
         """The point repeats a configuration, so it is no trial."""
