@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NoReturn
 
 from sweeps.executor import LocalWorker
@@ -20,7 +21,7 @@ USAGE = """
   python -m trainer reproduce [SWEEP | RUN_ID]          train the best trial again and compare
   python -m trainer inspect data.path=DIR               what is in the data, and what is wrong with it
   python -m trainer ui                                  see the runs in MLflow"""
-COMMON_KEYS = """common keys (--cfg job lists them all):
+COMMON_KEYS = """common keys (--cfg job lists them all, and docs/settings.md explains them):
   data.path  input.resolution  input.batch_size  freeze.depth  optimizer.lr  train.epochs  objective  seed
   sweep.name  sweep.n_trials  sweep.timeout  sweep.sampler  sweep.pruner  output.dir  cache.dir"""
 
@@ -48,12 +49,20 @@ def _parser() -> argparse.ArgumentParser:
 def _parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
     arguments, unknown = parser.parse_known_intermixed_args(words)
     if flags := [word for word in unknown if word.startswith("-")]:
-        hint = nearest(flags[0], parser._option_string_actions)
+        from sweeps.keys import fields
+
+        name = flags[0].lstrip("-").partition("=")[0].replace("-", "_")
+        settings = [f"{key}=VALUE" for key in fields() if name in (key, key.rpartition(".")[2])]
+        hint = settings[0] if settings else nearest(flags[0], parser._option_string_actions)
         raise InputError(f"{flags[0]} is not an option. Did you mean {hint}? Settings are written KEY=VALUE.")
     rest = [*arguments.words, *unknown]
     arguments.command = rest.pop(0) if rest and rest[0].isalpha() else None
     if arguments.command not in (None, *COMMANDS):
-        hint = nearest(arguments.command, COMMANDS)
+        hint = (
+            f"data.path={arguments.command}"
+            if Path(arguments.command).is_dir()
+            else nearest(arguments.command, COMMANDS)
+        )
         raise InputError(f"{arguments.command} is not a command. Did you mean {hint}? Settings are written KEY=VALUE.")
     if arguments.command and arguments.dry_run:
         raise InputError(f"--dry-run shows the plan of a run or a sweep; it does not go with {arguments.command}.")

@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -63,10 +63,15 @@ def _plan(arguments: Namespace, display: Display) -> Plan:
 
 
 def dry_run(arguments: Namespace) -> int:
-    plan = _plan(arguments, Display())
-    from sweeps.summary import plan_as_json, print_plan
+    with Display() as display:
+        plan = _plan(arguments, display)
+        from sweeps.forecast import forecast
+        from sweeps.preparation import ensure_writable
+        from sweeps.summary import plan_as_json, print_plan
 
-    _answer(arguments, lambda: plan_as_json(plan), lambda console: print_plan(plan, console))
+        ensure_writable("cache.dir", plan.config.cache.open().root)
+        shown = plan_as_json(plan) | {"estimate": forecast(plan, display.progress)}
+    _answer(arguments, lambda: shown, lambda console: print_plan(shown, console))
     return 0
 
 
@@ -101,14 +106,13 @@ def reproduce(arguments: Namespace, worker: LocalWorker) -> int:
 
 def inspect(arguments: Namespace) -> int:
     from sweeps.inspect_view import print_long
-    from sweeps.preparation import ensure_writable, read_data
+    from sweeps.preparation import own_folder, read_data
     from trainer.data.inspection import contact_sheet, inspect_dataset
 
     config = Plan(_composer(arguments), multirun=True).config
     with Display() as display:
         dataset = read_data(config.data, config.cache, display)
-    sheet = Path(config.output.dir).absolute() / "inspect" / f"{dataset.fingerprint}.jpg"
-    ensure_writable("output.dir", sheet.parent)
+    sheet = own_folder(config, "inspect") / f"{dataset.fingerprint}.jpg"
     contact_sheet(dataset, config.cache.open()).save(sheet, quality=85)
 
     def show(console: Console) -> None:
@@ -121,11 +125,16 @@ def inspect(arguments: Namespace) -> int:
 
 def ui(arguments: Namespace) -> int:
     from sweeps.store import Store
-    from sweeps.ui import address, serve
+    from sweeps.ui import serving
+
+    def announce(url: str, more: str = "") -> None:
+        _answer(arguments, lambda: {"url": url}, lambda console: console.print(f"Open {url}{more}"))
 
     store = Store(_composer(arguments).places())
-    where = address(store, arguments.port)
-    _answer(arguments, lambda: where, lambda console: console.print(f"Open {where['url']}", style="bold"))
-    if where["port"]:
-        serve(store, where["port"])
-    return 0
+    if store.is_server:
+        announce(store.shown)
+        return 0
+    with suppress(KeyboardInterrupt), serving(store, arguments.port) as (url, server):
+        announce(url, "\nCtrl-C stops the server.")
+        server.wait()
+    return 130

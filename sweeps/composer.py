@@ -60,11 +60,13 @@ class Composer:
 
     def is_active(self, dimension: Dimension, point: Point) -> bool:
         """Whether the dimension has a meaning, given the values chosen so far."""
-        if not dimension.when and not keys.applies_to(dimension.key):
+        if not dimension.when and not keys.applies_to(dimension.key) and dimension.key not in keys.NEED_TRAINED_BLOCKS:
             return True
         values, choices = self._values(point)
         defaults = {key: field.default for key, field in keys.fields().items()}
         current = defaults | keys.flatten(values) | choices
+        if dimension.key in keys.NEED_TRAINED_BLOCKS and current["freeze.depth"] == 1:
+            return False
         holds = all(current.get(key) in allowed for key, allowed in dimension.when.items())
         return holds and self._applies(dimension.key, values)
 

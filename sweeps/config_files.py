@@ -30,20 +30,29 @@ _SUFFIXES = (".yaml", ".yml")
 _PACKAGE = re.compile(r"^\s*#\s*@package\s+(\S+)", re.MULTILINE)
 
 
+def _place(path: Path, mark: Any) -> str:
+    return f"{path}, line {mark.line + 1}" if mark else str(path)
+
+
 def _read(path: Path) -> tuple[str, DictConfig]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES // 1024} kB, the limit for a config file.")
     try:
         text = path.read_text(encoding="utf-8-sig")
         config = OmegaConf.load(io.StringIO(text))
+        plain = [token for token in yaml.scan(text) if isinstance(token, yaml.ScalarToken) and token.plain]
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "\t" in text else ""
-        raise InputError(f"{path}{line} is not valid YAML: {error.problem}.{hint}") from None
+        hint = " Use plain spaces: the file has tabs or non-breaking spaces." if set(text) & {"\t", "\xa0"} else ""
+        raise InputError(f"{_place(path, error.problem_mark)} is not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as YAML: {str(error).splitlines()[0]}") from None
+    if octal := next((token for token in plain if re.fullmatch(r"0\d+", token.value)), None):
+        where = _place(path, octal.start_mark)
+        raise InputError(
+            f"{where}: YAML may read {octal.value} as octal. Drop the leading zero, or put text in quotes."
+        )
     if not isinstance(config, DictConfig):
         raise InputError(f"{path} must hold `key: value` lines, not a list.")
     return text, config

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,6 +26,8 @@ class LocalWorker:
     """Starts at once, and again whenever a job finds it gone."""
 
     def __init__(self) -> None:
+        self.created = time.monotonic()
+        """About when the command began, from which `sweep.timeout` counts."""
         self._start()
 
     def __enter__(self) -> Self:

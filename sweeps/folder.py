@@ -30,9 +30,12 @@ class SweepState(BaseModel):
     id: str
     recipe: dict[str, Any]
     """All that decides which trials there are and how they end."""
+    has_trials: bool = False
     exported: int | None = None
     """The trial whose model is saved."""
     test: Metrics | None = None
+    budget_spent: float = 0
+    """The `sweep.timeout` that `sweep=auto` has worked through."""
 
 
 def _backbone_files(settings: Settings) -> list[str]:
@@ -54,7 +57,8 @@ def describe(plan: Plan, dataset: Dataset) -> dict[str, Any]:
     recipe |= keys.flatten(plan.config.sweep.model_dump(mode="json", exclude=_FREE_TO_CHANGE), "sweep.")
     recipe["sweep.sampler"] = [plan.config.sweep.sampler, *(stage.sampler for stage in plan.config.sweep.then)]
     recipe["sweep.space"] = [
-        [stage.name, stage.from_best, [[str(d), digest(d.values)] for d in stage.dimensions]] for stage in plan.stages
+        [stage.name, stage.from_best, stage.pruner, [[str(d), digest(d.values)] for d in stage.dimensions]]
+        for stage in plan.stages
     ]
     recipe["backbone files"] = [_backbone_files(probe) for probe in {p.backbone: p for p in probes}.values()]
     recipe["the other points' settings"] = digest(dumps)
@@ -86,12 +90,16 @@ class SweepFolder:
     def weights(self, number: int) -> Path:
         return self.path / "weights" / f"{number}.npz"
 
+    def checkpoint(self, number: int, epochs: int | None = None) -> Path:
+        """Without `epochs`, the one that is being written."""
+        return self.path / "weights" / f"{number}-after-{epochs}.npz"
+
     def clear_trial(self, number: int) -> None:
         shutil.rmtree(self.files(number), ignore_errors=True)
         self.weights(number).parent.mkdir(exist_ok=True)
 
-    def keep_weights(self, numbers: Iterable[int]) -> None:
-        for path in set((self.path / "weights").glob("*.npz")) - set(map(self.weights, numbers)):
+    def keep_weights(self, wanted: Iterable[Path]) -> None:
+        for path in set((self.path / "weights").glob("*.npz")) - set(wanted):
             path.unlink()
 
 
@@ -119,14 +127,13 @@ def _choose(root: Path, plan: Plan, recipe: dict[str, Any]) -> SweepFolder:
         differs = f"differs in {_differences(state.recipe, recipe)}"
         if plan.config.sweep.name:
             raise InputError(f"The sweep {path.name} exists and {differs}. Undo that, or choose another sweep.name.")
-        note = f"This is a new sweep, since {path.name} {differs}."
+        note = f"Starting a new sweep: the earlier one named {path.name} {differs}."
     raise AssertionError
 
 
 @contextmanager
 def open_sweep(plan: Plan, dataset: Dataset) -> Iterator[SweepFolder]:
     root, recipe = Path(plan.config.output.dir).absolute() / "sweeps", describe(plan, dataset)
-    root.mkdir(exist_ok=True)
     with FileLock(root / ".lock"):
         folder = _choose(root, plan, recipe)
     try:
@@ -134,4 +141,9 @@ def open_sweep(plan: Plan, dataset: Dataset) -> Iterator[SweepFolder]:
     except Timeout:
         raise InputError(f"The sweep {folder.name} is running already. Wait, or choose another sweep.name.") from None
     with held:
-        yield folder
+        try:
+            yield folder
+        except InputError:
+            if not folder.state.has_trials:  # Bad input must not use up the name.
+                shutil.rmtree(folder.path)
+            raise

@@ -41,7 +41,9 @@ def print_long(dataset: Dataset, console: Console) -> None:
     _say(
         console,
         f"Imbalance: {report['imbalance']['ratio']:g} to 1, from {largest['images']:,} ({largest['class']}) "
-        f"to {smallest['images']:,} ({smallest['class']}).",
+        f"to {smallest['images']:,} ({smallest['class']})."
+        if largest["images"] > smallest["images"]
+        else f"Imbalance: none; each class has {_count(largest['images'], 'image')}.",
     )
     if unvalidated := [name for name, counts in report["class_counts"].items() if not counts["validation"]]:
         _say(console, f"Without a validation image: {some(unvalidated)}.", "yellow")

@@ -10,6 +10,13 @@ from pydantic.fields import FieldInfo
 from sweeps.settings import Config
 from trainer.models.registry import SCALED
 
+NEED_TRAINED_BLOCKS = {
+    "optimizer.layer_decay",
+    "freeze.batch_norm",
+    "freeze.stages",
+    "freeze.stage_epochs",
+    "freeze.stage_lr_factor",
+}
 _SCALING_KEYS = {"backbone.alpha", "backbone.beta", "backbone.gamma", "backbone.phi"}
 
 

@@ -1,5 +1,6 @@
 """What the user typed after the command: values that are pinned, and dimensions to search."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,7 +44,8 @@ def read_overrides(typed: Sequence[str], groups: Mapping[str, list[str]]) -> Ove
         key, equals, text = line.lstrip("+~").partition("=")
         if key not in groups and key not in keys.fields():
             if not equals and not line.startswith("~"):
-                raise InputError(f"Cannot read {line!r}. Settings are written KEY=VALUE, without spaces around = or ,")
+                hint = f" Did you mean data.path={line}?" if os.path.exists(line) else ""  # noqa: PTH110
+                raise InputError(f"{line} is not written KEY=VALUE, without spaces.{hint}")
             raise InputError(unknown_key(key, groups))
         if key in overrides.pins or key in overrides.dimensions:
             overrides.notes.append(f"{key} is given twice; the last one holds.")

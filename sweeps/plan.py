@@ -22,6 +22,13 @@ DEFAULT_TRIALS = 20
 _COMPANIONS_TRIED = 30
 _POINTS_CHECKED = 300
 _NOT_SEARCHABLE = {*Config.model_fields} - {*Settings.model_fields} | {"data", "objective", "recipe"}
+# Changing these means building, decoding or tracing again, the first at the highest cost.
+_COSTLY = ("backbone", "train.precision", "freeze", "head", "input.res", "augment")
+
+
+def _place_in_grid(key: str) -> int:
+    """The place of a key in a grid's order, from the one that changes least often."""
+    return next((place for place, start in enumerate(_COSTLY) if key.startswith(start)), len(_COSTLY))
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,8 @@ class Stage:
     sampler: str = "grid"
     n_trials: int | None = None
     """None is the whole grid."""
-    from_best: bool = False
+    from_best: int = 0
+    pruner: str = "none"
 
     @property
     def is_finite(self) -> bool:
@@ -47,7 +55,7 @@ class Plan:
         typed = composer.overrides.dimensions
         for key in typed:
             self._check_searchable(key)
-        sweep = composer.sweep_settings()
+        self._sweep = sweep = composer.sweep_settings()
         searches: list[tuple[str, SearchSettings]] = [(FIRST_STAGE, sweep), *((s.name, s) for s in sweep.then)]
         if len(dict(searches)) < len(searches):
             raise InputError(f"Each stage in sweep.then needs a name of its own, other than {FIRST_STAGE}.")
@@ -61,6 +69,7 @@ class Plan:
         """Valid points that hold every listed value, and the ends of every range, at least once."""
         self.config = composer.config(self.probes[0])
         self.is_sweep = any(stage.dimensions for stage in self.stages)
+        self.is_budgeted = sweep.sampler == "budget"
         self._check_command(multirun)
         chosen = composer.choices({})
         self.name = sweep.name or chosen.get("sweep") or chosen.get("recipe") or ("sweep" if self.is_sweep else "run")
@@ -83,11 +92,20 @@ class Plan:
             elif key in overrides.dimensions:
                 dimension = replace(overrides.dimensions[key], when=dimension.when)
             dimensions.append(dimension)
-        dimensions.sort(key=lambda d: (bool(d.when), d.key not in groups, not d.key.endswith(".name")))
+        dimensions.sort(
+            key=lambda d: (
+                bool(d.when),
+                _place_in_grid(d.key),
+                d.key not in groups,
+                not d.key.endswith((".name", "freeze.depth")),
+            )
+        )
         for index, dimension in enumerate(dimensions):
             if late := [later.key for later in dimensions[index:] if later.key in dimension.when]:
                 raise InputError(f"In sweep.space, {dimension.key} depends on {late[0]}, so list {late[0]} before it.")
-        stage = Stage(name, tuple(dimensions), from_best=getattr(search, "from_best", False))
+        has_own = "pruner" in search.model_fields_set and "sweep.pruner" not in overrides.pins
+        pruner = (search if has_own else self._sweep).pruner
+        stage = Stage(name, tuple(dimensions), from_best=getattr(search, "from_best", 0), pruner=pruner)
 
         sampler, n_trials = search.sampler, search.n_trials
         if sampler == "auto":
@@ -98,7 +116,9 @@ class Plan:
                 f"sweep.sampler=grid needs lists, with at most {MAX_GRID_POINTS:,} points in all. "
                 "Use sweep.sampler=tpe for intervals and larger spaces."
             )
-        return replace(stage, sampler=sampler, n_trials=n_trials or (None if sampler == "grid" else DEFAULT_TRIALS))
+        return replace(
+            stage, sampler=sampler, n_trials=n_trials or (None if sampler in ("grid", "budget") else DEFAULT_TRIALS)
+        )
 
     def grid(self, stage: Stage, start: Point | None = None) -> Iterator[Point]:
         """Every point once. The first dimension changes most slowly, so that neighbours share the most work."""
@@ -114,15 +134,15 @@ class Plan:
 
         return extend(start or {}, stage.dimensions)
 
-    def count_trials(self) -> int:
+    def count_trials(self, stage: Stage | None = None) -> int:
         """At most this many are trained. Only a grid of moderate size is checked for points that will be skipped."""
-        total = 0
-        for stage in self.stages:
-            points = list(self.grid(stage)) if stage.is_finite else None
-            if points and len(points) <= _POINTS_CHECKED and not stage.from_best:
-                points = [point for point in points if self.settle(point)[0]]
-            total += min(size for size in (stage.n_trials, None if points is None else len(points)) if size is not None)
-        return total
+        if stage is None:
+            return sum(map(self.count_trials, self.stages))
+        points = list(self.grid(stage)) if stage.is_finite else None
+        if points and len(points) <= _POINTS_CHECKED and not stage.from_best:
+            points = [point for point in points if self.settle(point)[0]]
+        sizes = (stage.n_trials, None if points is None else len(points))
+        return min(size for size in sizes if size is not None) * max(stage.from_best, 1)
 
     def draw(self, stage: Stage, choose: Callable[[Dimension], Any], start: Point | None = None) -> Point:
         point = dict(start or {})
@@ -154,7 +174,7 @@ class Plan:
         if first_error is None and self._is_switched_off(dimension):
             return point
         raise first_error or InputError(
-            f"In sweep.space, the condition of {dimension.key} never holds."
+            f"In sweep.space, the condition of {dimension} never holds."
             if dimension.when
             else inapplicable_key(dimension.key)
         )
@@ -163,6 +183,8 @@ class Plan:
         """Narrowing a named sweep on the command line may leave one of its dimensions without a meaning."""
         overrides = self.composer.overrides
         deciding = {*dimension.when, dimension.key.partition(".")[0]}
+        if dimension.key in keys.NEED_TRAINED_BLOCKS:
+            deciding |= {"freeze", "freeze.depth"}
         return dimension.key not in overrides.dimensions and not deciding.isdisjoint(
             overrides.pins | overrides.dimensions
         )
@@ -170,6 +192,13 @@ class Plan:
     def _check_command(self, multirun: bool) -> None:
         if not multirun and any(len(d.extremes()) > 1 for stage in self.stages for d in stage.dimensions):
             raise InputError("This asks for several trials. Add -m to run them as a sweep.")
+        if any(stage.sampler == "budget" for stage in self.stages):
+            if self.is_sweep or len(self.stages) > 1:
+                raise InputError(
+                    "sweep=auto chooses its own trials. Pin settings with single values, and give no lists."
+                )
+            if not self.config.sweep.timeout:
+                raise InputError("sweep=auto needs a time budget. Set sweep.timeout=SECONDS.")
         configs = [self.composer.config(point) for point in self.probes]
         for key in self.composer.overrides.pins:
             if keys.applies_to(key) and not any(self.composer.is_active(Dimension(key), p) for p in self.probes):
@@ -178,7 +207,7 @@ class Plan:
             raise InputError("train.tensorboard=true needs TensorBoard. Install the `tensorboard` extra.")
         if any(config.backbone.weights == "random" and config.freeze.depth > 0 for config in configs):
             self.notes.append("Blocks with random weights are frozen. To train from scratch, set freeze=none.")
-        if len(self.config.objective) > 1 and self.config.sweep.pruner != "none":
+        if len(self.config.objective) > 1 and any(stage.pruner != "none" for stage in self.stages):
             self.notes.append("With several objectives, no trial is pruned.")
 
     def excluded(self, settings: Settings) -> str | None:

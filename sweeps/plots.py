@@ -19,7 +19,7 @@ Axes = Any
 def _levels(trials: Sequence[Trial]) -> dict[str, list[Any]]:
     """The values of each key that varies."""
     found: dict[str, dict[Any, None]] = {}
-    for trial in trials:
+    for trial in sorted(trials, key=lambda trial: trial.number):
         for key, value in trial.params.items():
             found.setdefault(key, {})[value] = None
     return {
@@ -57,19 +57,21 @@ def _heatmap(axes: Axes, trials: Sequence[Trial], objective: str, levels: dict[s
     axes.set(xlabel=column_key, ylabel=row_key, title=metric_name(objective))
 
 
-def _against(axes: Axes, trials: Sequence[Trial], key: str, values: list[Any], metric: str) -> None:
+def _against(axes: Axes, trials: Sequence[Trial], key: str, values: list[Any], metric: str, alone: bool) -> None:
     is_numeric = _are_numbers(values)
     for state, marker in (("complete", "o"), ("pruned", "x")):
         shown = [trial for trial in trials if trial.state == state and key in trial.params]
         shown.sort(key=lambda trial: values.index(trial.params[key]))
         x = [trial.params[key] if is_numeric else values.index(trial.params[key]) for trial in shown]
-        line = "-" if is_numeric and len(trials) == len(values) <= MAX_LEVELS and state == "complete" else ""
+        line = "-" if alone and is_numeric and len(trials) == len(values) <= MAX_LEVELS and state == "complete" else ""
         if shown:
             axes.plot(x, [trial.metrics[metric] for trial in shown], marker + line, label=state)
     if not is_numeric:
         axes.set_xticks(range(len(values)), map(_literal, values), rotation=30, ha="right")
-    elif values[0] > 0 and values[-1] / values[0] > 30:
+    elif values[0] > 0 and values[-1] / values[0] > 15:
         axes.set_xscale("log")
+    else:
+        axes.locator_params("x", nbins=4)
     axes.set(xlabel=key, ylabel=metric)
     axes.grid(alpha=0.3)
     if any(trial.state == "pruned" for trial in trials):
@@ -107,7 +109,7 @@ def _figures(trials: Sequence[Trial], objectives: Sequence[str]) -> Iterator[tup
         grid = figure.subplots(2, len(levels), sharex="col", sharey="row", squeeze=False)
         for row, metric in zip(grid, (metric_name(objective), "seconds"), strict=True):
             for axes, (key, values) in zip(row, levels.items(), strict=True):
-                _against(axes, trials, key, values, metric)
+                _against(axes, trials, key, values, metric, alone=len(levels) == 1)
                 axes.label_outer()
         yield "quality_and_cost", figure
     if len(objectives) > 1 or in_stages:

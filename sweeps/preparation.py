@@ -7,9 +7,10 @@ from pathlib import Path
 from sweeps.display import Display
 from sweeps.inspect_view import print_short
 from sweeps.plan import Plan
-from sweeps.settings import CacheSettings
+from sweeps.settings import CacheSettings, Config
 from trainer.config import Settings
 from trainer.data.dataset import Dataset
+from trainer.data.files import NOT_DATA
 from trainer.data.load import load_dataset
 from trainer.data.settings import DataSettings
 from trainer.errors import InputError
@@ -24,6 +25,17 @@ def ensure_writable(key: str, folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Set {key} to another folder.") from None
 
 
+def own_folder(config: Config, name: str) -> Path:
+    """A folder in `output.dir` that is never read as data, even if it lies among the data."""
+    folder = Path(config.output.dir, name).absolute()
+    is_among_data = config.data.path and folder.resolve().is_relative_to(Path(config.data.path).resolve())
+    if is_among_data and folder.exists() and not (folder / NOT_DATA).exists():
+        raise InputError(f"{folder} is part of the data, and results would go there. Set output.dir to another folder.")
+    ensure_writable("output.dir", folder)
+    (folder / NOT_DATA).touch()
+    return folder
+
+
 def read_data(data: DataSettings, cache: CacheSettings, display: Display, trials: Sequence[Settings] = ()) -> Dataset:
     """One decode of each image serves the resolutions of all these trials."""
     ensure_writable("cache.dir", cache.open().root)
@@ -33,12 +45,15 @@ def read_data(data: DataSettings, cache: CacheSettings, display: Display, trials
 
 def prepare(plan: Plan, display: Display) -> Dataset:
     config = plan.config
-    ensure_writable("output.dir", Path(config.output.dir))
     trials = [settings for point in plan.probes if (settings := plan.settle(point)[0])]
-    dataset = read_data(config.data, config.cache, display, trials)
+    dataset = read_data(config.data, config.cache, display, () if plan.is_budgeted else trials)
     print_short(dataset, display.console)
+    if "top5_accuracy" in config.objective and len(dataset.classes) <= 5:
+        raise InputError(f"With {len(dataset.classes)} classes, top5_accuracy is always 1. Choose another objective.")
     from trainer.models.hub import weights_file
 
     for backbone in dict.fromkeys(settings.backbone for settings in trials):
         weights_file(backbone)
+    for name in ("sweeps", "artifacts"):
+        own_folder(config, name)
     return dataset

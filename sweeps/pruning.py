@@ -1,21 +1,19 @@
 """When to stop a trial early."""
 
 from collections.abc import Sequence
-from statistics import median
 
 from optuna import pruners
 
-from sweeps.settings import SweepSettings
-from trainer.metrics import Metrics, merit
+from trainer.metrics import Metrics, rank_key
 
 TRIALS_BEFORE_PRUNING = 4
 
 
-def build_pruner(sweep: SweepSettings, epochs: int) -> pruners.BasePruner:
-    if sweep.pruner == "median":
-        return pruners.MedianPruner(n_startup_trials=TRIALS_BEFORE_PRUNING, n_warmup_steps=sweep.prune_after)
-    if sweep.pruner == "hyperband":
-        return pruners.HyperbandPruner(min_resource=sweep.prune_after, max_resource=max(epochs, sweep.prune_after))
+def build_pruner(name: str, prune_after: int, epochs: int) -> pruners.BasePruner:
+    if name == "median":
+        return pruners.MedianPruner(n_startup_trials=TRIALS_BEFORE_PRUNING, n_warmup_steps=prune_after)
+    if name == "hyperband":
+        return pruners.HyperbandPruner(min_resource=prune_after, max_resource=max(epochs, prune_after))
     return pruners.NopPruner()
 
 
@@ -31,8 +29,9 @@ def is_behind_at_equal_updates(
     if not others or any(other[:prune_after][-1]["updates"] > updates for other in others):
         return False
     rivals = [[epoch for epoch in other[: len(curve)] if epoch["updates"] <= updates] for other in others]
-    return best_merit(curve, objective) < median(best_merit(rival, objective) for rival in rivals)
+    ranks = sorted(best_rank(rival, objective) for rival in rivals)
+    return best_rank(curve, objective) < ranks[(len(ranks) - 1) // 2]
 
 
-def best_merit(curve: Sequence[Metrics], objective: str) -> float:
-    return max(merit(epoch, objective) for epoch in curve)
+def best_rank(curve: Sequence[Metrics], objective: str) -> tuple[float, float]:
+    return max(rank_key(epoch, objective) for epoch in curve)

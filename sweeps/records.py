@@ -36,7 +36,13 @@ class Trial(BaseModel):
 
     @property
     def label(self) -> str:
-        return " ".join(f"{key.rpartition('.')[2]}={shorten(value)}" for key, value in self.params.items())
+        return " ".join(f"{name}={shorten(self.params[key])}" for key, name in short_names([*self.params]).items())
+
+
+def short_names(keys: Sequence[str]) -> dict[str, str]:
+    """Each key without its section, unless another has the same name."""
+    names = [key.rpartition(".")[2] for key in keys]
+    return {key: name if names.count(name) == 1 else key for key, name in zip(keys, names, strict=True)}
 
 
 def shorten(value: Any) -> str:

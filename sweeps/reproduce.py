@@ -5,7 +5,7 @@ import re
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rich.console import Console
 from rich.table import Table
@@ -99,9 +99,9 @@ def reproduce(
     display.console.print(f"Reproducing trial {trial.number} {trial.label}".rstrip(), style="bold")
     dataset = read_data(settings.data, places.cache, display, [settings])
 
-    def report(epoch: int, metrics: Metrics) -> bool:
+    def report(epoch: int, metrics: Metrics) -> Literal["pruned"] | None:
         display.epoch_ended(epoch, metrics)
-        return trial.state != "pruned" or epoch < len(trial.curves)
+        return "pruned" if epoch == len(trial.curves) else None  # A pruner or the clock may have stopped it.
 
     display.trial_started(trial, len(trial.curves))
     with tempfile.TemporaryDirectory() as scratch:

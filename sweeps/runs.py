@@ -61,7 +61,7 @@ class SweepRuns:
                 client.delete_run(run.info.run_id)
         for trial in earlier:
             if trial.number not in self.run_ids:
-                self.end_trial(trial)
+                self.record(trial)
 
     def _describe_sweep(self, run_id: str) -> None:
         client, plan = self._client, self._plan
@@ -113,10 +113,13 @@ class SweepRuns:
         self._log(self.run_ids[trial.number], params=params, metrics=epochs)
         return self.run_ids[trial.number]
 
-    def end_trial(self, trial: Trial) -> None:
+    def record(self, trial: Trial) -> None:
+        """A trial that has stopped, for now or for good."""
         if trial.state == "skipped":
             return
         client, run_id = self._client, self.update_trial(trial)
+        if trial.state == "paused":
+            return
         tags = {"state": trial.state, "reason": trial.reason, **trial.environment}
         if commit := trial.environment.get("git_commit"):
             tags["mlflow.source.git.commit"] = commit

@@ -16,24 +16,26 @@ MAX_NAME_BYTES = 200
 class SearchSettings(Section):
     space: dict[str, Any] = Field(default_factory=dict)
     """The dimensions: each key's values as a list or in the command line's notation."""
-    sampler: Literal["auto", "grid", "random", "tpe"] = "auto"
-    """`auto` is the full grid where the space is finite and `n_trials` covers it, and TPE elsewhere."""
+    sampler: Literal["auto", "grid", "random", "tpe", "budget"] = "auto"
+    """`auto` is the full grid if `n_trials` covers it, and else TPE. `budget` is the planner of `sweep=auto`."""
     n_trials: int | None = Field(None, ge=1)
     """Trials to train; skipped points do not count. Unset: the whole grid, or 20."""
+    pruner: Literal["median", "hyperband", "halving", "none"] = "median"
+    """Stops trials that are behind. `halving` pauses and compares them at rungs. `none` trains every trial fully."""
 
 
 class FollowUp(SearchSettings):
+    """Without a `pruner` of its own, it has the sweep's."""
+
     name: str
     """Names the stage in tables, plots and MLflow."""
-    from_best: bool = False
-    """Start from the values of the first stage's best trial."""
+    from_best: int = Field(0, ge=0)
+    """Search once from the values of each of this many best trials of the first stage."""
 
 
 class SweepSettings(SearchSettings):
     name: str | None = None
     """Names the sweep's folder and its MLflow run. Unset: the sweep file's or recipe's name, `sweep` or `run`."""
-    pruner: Literal["median", "hyperband", "none"] = "median"
-    """Stops trials that are behind. `none` trains every trial fully."""
     prune_after: int = Field(3, ge=1)
     """The epochs that every trial gets before it can be pruned."""
     timeout: float | None = Field(None, gt=0)

@@ -2,14 +2,16 @@
 
 import shlex
 from collections import Counter
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 
 from sweeps.plan import Plan
-from sweeps.records import Trial, ranked, shorten
+from sweeps.records import Trial, ranked, short_names, shorten
 from sweeps.result import Result
 from sweeps.store import without_credentials
 from trainer.job import MODEL_FILE
@@ -32,16 +34,16 @@ def plan_as_json(plan: Plan) -> dict[str, Any]:
         "data": config.data.path or "synthetic cards",
         "objective": config.objective,
         "pruner": config.sweep.pruner,
-        "n_trials": plan.count_trials(),
+        "n_trials": None if plan.is_budgeted else plan.count_trials(),
         "stages": stages,
     }
 
 
-def print_plan(plan: Plan, console: Console) -> None:
-    shown = plan_as_json(plan)
+def print_plan(shown: dict[str, Any], console: Console) -> None:
     console.print(f"Sweep {shown['sweep']} on {shown['data']}", style="bold")
     console.print(
-        f"Trials: {shown['n_trials']}. Objective: {', '.join(shown['objective'])}. Pruner: {shown['pruner']}."
+        f"Trials: {shown['n_trials'] or 'as many as fit'}. "
+        f"Objective: {', '.join(shown['objective'])}. Pruner: {shown['pruner']}."
     )
     for stage in shown["stages"]:
         console.print(f"\n{stage['name']} ({stage['sampler']})", style="bold")
@@ -53,14 +55,26 @@ def print_plan(plan: Plan, console: Console) -> None:
             console.print(f"    {values}" + (f"  skipped: {point['skipped']}" if point["skipped"] else ""))
         if len(points) > MAX_ROWS:
             console.print("    ...")
-    console.print("\nNothing was trained.")
+    estimate = shown["estimate"]
+    basis = "measured in earlier sweeps" if estimate["speed"] == "measured" else "guessed; a first run measures it"
+    console.print(
+        f"\nEstimate for {estimate['images']:,} images: {timedelta(seconds=round(estimate['seconds']))}, "
+        f"{decimal(estimate['cache_bytes'])} of cache and {decimal(estimate['output_bytes'])} of results.\n"
+        f"It assumes an empty cache and that no trial stops early. This machine's speed is {basis}.\n"
+        "Nothing was trained."
+    )
 
 
-def _ranking(result: Result) -> Table:
+def _number(name: str, value: float) -> str:
+    return format(value, ".3f" if name.startswith("val_") and value < 100 else ".3g")
+
+
+def _ranking(result: Result, width: int) -> Table:
     objectives, front = result.plan.config.objective, result.front
     rows = ranked(result.trials, objectives[0]) + ranked(result.trials, objectives[0], "pruned")
+    rows = [trial for place, trial in enumerate(rows) if place < MAX_ROWS or trial in front]
     keys = [*dict.fromkeys(key for trial in rows for key in trial.params)]
-    short = [key.rpartition(".")[2] for key in keys]
+    names = short_names(keys)
     metrics = [*dict.fromkeys([*map(metric_name, objectives), "val_accuracy", "val_loss"])]
     if len(result.plan.stages) > 1 and "flops" not in metrics:
         metrics.append("flops")
@@ -68,19 +82,22 @@ def _ranking(result: Result) -> Table:
     def note(trial: Trial) -> str:
         return "best" if trial is result.best else "Pareto" if trial in front else trial.state.replace("complete", "")
 
+    number = {"trial": [str(trial.number) for trial in rows]}
+    settings = {names[key]: [shorten(trial.params.get(key, "")) for trial in rows] for key in keys}
+    scores = {name: [_number(name, trial.metrics[name]) for trial in rows] for name in metrics} | {
+        "epoch": [f"{trial.metrics['best_epoch']:.0f}/{trial.metrics['epochs']:.0f}" for trial in rows],
+        "time": [f"{trial.seconds:.1f} s" for trial in rows],
+        "": [note(trial) for trial in rows],
+    }
+    if sum(max(map(len, [title, *cells])) + 2 for title, cells in (number | settings | scores).items()) > width + 2:
+        settings = {"settings": [trial.label for trial in rows]}
+    columns = number | settings | scores
     table = Table(box=None, pad_edge=False, header_style="bold")
-    for title in ("trial", *(short if len(set(short)) == len(keys) else keys), *metrics, "epoch", "time", ""):
-        table.add_column(title, justify="right" if title else "left", overflow="fold")
-    for trial in [trial for place, trial in enumerate(rows) if place < MAX_ROWS or trial in front]:
-        table.add_row(
-            str(trial.number),
-            *(shorten(trial.params.get(key, "")) for key in keys),
-            *(format(trial.metrics[name], ".3f" if name.startswith("val_") else ".3g") for name in metrics),
-            f"{trial.metrics['best_epoch']:.0f}/{trial.metrics['epochs']:.0f}",
-            f"{trial.seconds:.1f} s",
-            note(trial),
-            style="green" if trial is result.best else "dim" if trial.state == "pruned" else "",
-        )
+    for title in columns:
+        is_text = title in ("", "settings")
+        table.add_column(title, justify="left" if is_text else "right", no_wrap=title != "settings", overflow="fold")
+    for trial, *cells in zip(rows, *columns.values(), strict=True):
+        table.add_row(*cells, style="green" if trial is result.best else "dim" if trial.state == "pruned" else "")
     return table
 
 
@@ -97,7 +114,7 @@ def _command(result: Result, *words: str) -> str:
 def print_result(result: Result, console: Console) -> None:
     best, states = result.best, Counter(trial.state for trial in result.trials)
     if best:
-        console.print("", _ranking(result), "", sep="\n", soft_wrap=False)
+        console.print("", _ranking(result, console.width), "", sep="\n", soft_wrap=False)
     console.print("Trials: " + ", ".join(f"{count} {state}" for state, count in states.items()) + ".")
     for state in ("failed", "skipped"):
         for trial in islice((trial for trial in result.trials if trial.state == state), 3):
@@ -111,12 +128,13 @@ def print_result(result: Result, console: Console) -> None:
         console.print("No trial succeeded.", style="bold red")
         return
     test, counts = result.folder.state.test, result.dataset.counts
-    scores = f"validation accuracy {best.metrics['val_accuracy']:.3f} ({counts['validation']:,} images)"
-    scores += f", test accuracy {test['accuracy']:.3f} ({counts['test']:,} images)" if test else ""
-    console.print(
-        f"Best: trial {best.number}, {scores}{', on synthetic data' * result.dataset.synthetic}", style="bold"
-    )
+    console.print(f"Best:       trial {best.number}{', on synthetic data' * result.dataset.synthetic}", style="bold")
+    console.print(f"Validation: accuracy {best.metrics['val_accuracy']:.3f} on {counts['validation']:,} images")
+    if test:
+        console.print(f"Test:       accuracy {test['accuracy']:.3f} on {counts['test']:,} images")
     console.print(f"Model:      {result.folder.model / MODEL_FILE}")
+    if result.runs.model_uri:
+        console.print(f"In MLflow:  {result.runs.model_uri}")
     for picture in sorted(result.folder.path.glob("*.png")):
         console.print(f"Plot:       {picture}")
     console.print(f"View:       {_command(result, 'ui')}")

@@ -2,10 +2,16 @@
 
 import os
 import socket
+import subprocess
 import sys
-from typing import Any, NoReturn
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from sweeps.store import Store, configure_mlflow
+import psutil
+
+from sweeps.store import Store, without_credentials
 from trainer.errors import InputError
 
 HOST = "127.0.0.1"
@@ -14,33 +20,37 @@ USUAL_PORT = 5000
 
 def _free_port(asked: int | None) -> int:
     for port in [asked] if asked is not None else [USUAL_PORT, 0]:
-        try:
-            with socket.create_server((HOST, port)) as probe:
-                return probe.getsockname()[1]
-        except (OSError, OverflowError):
-            continue
+        with suppress(OSError, OverflowError), socket.create_server((HOST, port)) as probe:
+            return probe.getsockname()[1]
     raise InputError(f"Port {asked} is not free. Choose another with --port.")
 
 
-def address(store: Store, port: int | None) -> dict[str, Any]:
-    """Where the runs can be seen, and the port on which to serve them if no server does."""
-    if store.is_server:
-        return {"url": store.shown, "port": None}
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@contextmanager
+def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen]]:
+    """The address, once the server answers. Its log is shown only if it fails."""
     store.require_existing()
-    port = _free_port(port)
-    experiment = store.experiment(store.connect())
-    # Without the query, MLflow opens with the menu for language models.
-    return {"url": f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning", "port": port}
-
-
-def serve(store: Store, port: int) -> NoReturn:
-    """Becomes the server, so that signals and the exit status are its own."""
-    configure_mlflow()
+    port, experiment = _free_port(port), store.experiment(store.connect())
     # In the environment, since other users can read a command line and the URI may hold a password.
-    os.environ["MLFLOW_BACKEND_STORE_URI"] = store.uri
-    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    sys.stdout.flush()
-    os.dup2(2, 1)
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ, "MLFLOW_BACKEND_STORE_URI": store.uri}
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    options += ["--uvicorn-opts", "--log-level warning"]
-    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])
+    with tempfile.TemporaryFile("a+") as log:
+        command = [sys.executable, "-m", "mlflow", "server", *options]
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        try:
+            while server.poll() is None and not _is_listening(port):
+                time.sleep(0.1)
+            if server.poll() is None:
+                # Without the query, MLflow opens with the menu for language models.
+                yield f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning", server
+            log.seek(0)
+            raise InputError(f"MLflow's server ended:\n{without_credentials(log.read()[-2000:])}")
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for process in psutil.Process(server.pid).children(recursive=True):
+                    process.terminate()
+            server.terminate()

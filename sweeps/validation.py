@@ -10,18 +10,25 @@ from sweeps.settings import Config, FollowUp
 from trainer.config import Cost, Quality
 from trainer.errors import InputError, nearest, unknown_choice
 
+_OTHER_NAMES = {"learning_rate": "lr", "image_size": "resolution", "img_size": "resolution", "bs": "batch_size"}
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
 def unknown_key(key: str, others: Iterable[str] = ()) -> str:
     known = [*keys.fields(), *others]
-    same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == key]
+    setting, _, name = key.rpartition(".")
+    name = _OTHER_NAMES.get(name, name)
+    same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == name]
+    if setting in keys.fields():
+        return f"{setting} takes a list, or text such as interval(0.1,0.5), and no `{name}`."
     if key.startswith("hydra."):
         return f"{key} is not used here. Results go to output.dir, and your own configs are found with --config-dir."
     return f"{key} is not a setting. Did you mean {nearest(key, same_name or known)}?"
 
 
 def inapplicable_key(key: str) -> str:
+    if key in keys.NEED_TRAINED_BLOCKS:
+        return f"{key} has no effect while the whole backbone is frozen. Add freeze=top or freeze=none."
     section = key.partition(".")[0]
     return f"{key} applies only to {section}={' or '.join(keys.applies_to(key))}. Choose that, or remove {key}."
 
@@ -45,6 +52,14 @@ def _explain(error: Mapping[str, Any]) -> str:
         case "union_tag_invalid":
             names = [name for variant in keys.variants(key) for name in keys.variant_names(variant)]
             return unknown_choice(f"{key}.name", context["tag"], names)
+        case "model_type" | "model_attributes_type" if keys.variants(key) and isinstance(value, str):
+            return f"To choose {key}={value} in a config file, write `- override /{key}: {value}` under `defaults:`."
+        case "float_parsing" if key == "sweep.timeout":
+            return f"{shown} must be a number of seconds."
+        case "float_parsing" | "float_type":
+            return f"{shown} must be a number."
+        case "int_parsing" | "int_type" | "int_from_float":
+            return f"{shown} must be a whole number."
         case "union_tag_not_found":
             return f"{key}.name is missing. Add it to the file that you chose with {key}=."
         case "literal_error" if key == "objective":

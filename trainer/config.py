@@ -1,12 +1,13 @@
 """Everything that decides a trial's result, typed and documented. Importable without a deep-learning framework."""
 
-from typing import Annotated, Any, Literal, Self
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from trainer.data.settings import DataSettings
 from trainer.models.settings import BackboneSettings
-from trainer.schedules import Exponential, Plateau, ScheduleSettings
+from trainer.schedules import Cosine, Exponential, Plateau, ScheduleSettings
 from trainer.section import Section
 
 MAX_RESOLUTION = 2048
@@ -19,13 +20,17 @@ Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
 
 class InputSettings(Section):
     resolution: int = Field(224, ge=16, le=MAX_RESOLUTION)
-    """The side of the square that images are resized to, in pixels."""
+    """The side of the square that images are resized to, in pixels. Built-in backbones need 32 or more."""
     batch_size: int = Field(32, ge=1, le=65_536)
     """Images per optimiser update."""
     resize: Literal["stretch", "crop", "pad"] = "stretch"
     """How an image becomes square."""
     crop_fraction: float = Field(1, ge=0.25, le=1)
     """With `resize=crop`, the share of the short side that the crop covers."""
+    early_epochs: int = Field(0, ge=0)
+    """Run this many first epochs at a lower resolution, as a cheap first rung. None of them is kept as the best."""
+    early_scale: float = Field(0.6, gt=0, le=1)
+    """The resolution of those epochs, as a share of `resolution`."""
 
 
 class FreezeSettings(Section):
@@ -39,11 +44,15 @@ class FreezeSettings(Section):
     """Epochs before each next stage. The last stage runs to the end."""
     stage_lr_factor: float = Field(0.5, gt=0, le=1)
     """Each stage multiplies the learning rate by this."""
+    head_epochs: int = Field(0, ge=0)
+    """Start from a head trained for this many epochs on the frozen backbone's features. They cost almost nothing."""
 
 
 class Head(Section):
     dropout: float | None = Field(None, ge=0, lt=1)
     """Dropout before each dense layer. Unset: 0.3, or what compound scaling gives."""
+    starts_with_average: ClassVar[bool] = True
+    """Whether the head needs no more of a feature map than its mean, which is far smaller to keep."""
 
 
 class LinearHead(Head):
@@ -62,6 +71,7 @@ class AttentionHead(Head):
     name: Literal["attention"]
     queries: int = Field(1, ge=1, le=16)
     """Learned queries. Each pools the feature map with weights of its own."""
+    starts_with_average: ClassVar[bool] = False
 
 
 class Optimizer(Section):
@@ -197,6 +207,11 @@ class Settings(Section):
                 f"{self.freeze.stages * self.freeze.stage_epochs + 1} or more, or lower freeze.stages or "
                 "freeze.stage_epochs."
             )
+        if self.train.epochs <= self.input.early_epochs:
+            raise ValueError(
+                f"input.early_epochs={self.input.early_epochs} leaves no epoch at the full resolution. "
+                f"Set train.epochs to {self.input.early_epochs + 1} or more."
+            )
         if isinstance(self.schedule, Plateau) and self.schedule.patience >= (self.train.patience or float("inf")):
             raise ValueError(
                 f"train.patience={self.train.patience} stops training before schedule.patience="
@@ -210,6 +225,29 @@ class Settings(Section):
     def resolution(self) -> int:
         """The side that the network sees, after compound scaling."""
         return round(self.input.resolution * self.backbone.resolution_factor)
+
+    def in_epoch(self, epoch: int) -> "Settings":
+        """These settings, with the resolution that an epoch runs at."""
+        if epoch > self.input.early_epochs:
+            return self
+        least = math.ceil(max(self.backbone.min_resolution, 16) / self.backbone.resolution_factor)
+        early = min(max(round(self.input.resolution * self.input.early_scale), least), self.input.resolution)
+        return self.model_copy(update={"input": self.input.model_copy(update={"resolution": early})})
+
+    def for_head_start(self) -> "Settings":
+        """How `freeze.head_epochs` trains the head: alike for all trials, on unaugmented images."""
+        return self.model_copy(
+            update={
+                "input": self.in_epoch(1).input.model_copy(update={"batch_size": 32, "early_epochs": 0}),
+                "freeze": FreezeSettings(),
+                "schedule": Cosine(name="cosine"),
+                "optimizer": Adam(lr=3e-3),
+                "augment": AugmentSettings(),
+                "train": TrainSettings(
+                    epochs=self.freeze.head_epochs, patience=None, class_weights=self.train.class_weights
+                ),
+            }
+        )
 
     @property
     def learning_rate(self) -> float:

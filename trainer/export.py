@@ -39,7 +39,9 @@ def _test(job: Job, model: keras.Model, progress: Progress) -> Metrics | None:
         return None
     pixels = open_pixels(job.dataset, "test", evaluation_view(job.settings), job.cache, progress)
     size = chunk_size(job.settings.resolution)
-    logits = run_in_chunks(compile_inference(model, model.operations[1:]), pixels.take, np.arange(len(labels)), size)
+    logits = run_in_chunks(
+        compile_inference(model.operations[1:], model.inputs[0]), pixels.take, np.arange(len(labels)), size
+    )
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for index, batch in enumerate(zip(logits, in_batches(labels, size), strict=True), 1):

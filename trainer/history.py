@@ -8,13 +8,16 @@ from trainer.metrics import Metrics, merit, rank_key
 @dataclass
 class History:
     objective: str
+    early_epochs: int = 0
+    """These ran at a lower resolution, so they count only as long as there are no others."""
     epochs: list[Metrics] = field(default_factory=list)
 
     def values(self, name: str) -> list[float]:
         return [metrics[name] for metrics in self.epochs]
 
     def _first_best(self, key: list) -> int:
-        return key.index(max(key)) + 1
+        start = self.early_epochs if len(key) > self.early_epochs else 0
+        return key.index(max(key[start:]), start) + 1
 
     @property
     def best_epoch(self) -> int:

@@ -10,10 +10,10 @@ from trainer.config import Settings
 from trainer.data.dataset import Dataset
 from trainer.metrics import Metrics
 
-Report = Callable[[int, Metrics], bool]
-"""Called after each epoch with its number, from 1, and its metrics. Returns whether to go on."""
+State = Literal["complete", "pruned", "failed", "skipped", "paused"]
 
-State = Literal["complete", "pruned", "failed", "skipped"]
+Report = Callable[[int, Metrics], Literal["complete", "pruned", "paused"] | None]
+"""Called after each epoch with its number, from 1, and its metrics. Returns the state to stop in, or None to go on."""
 
 MODEL_FILE = "model.keras"
 MODEL_CARD = "model.json"
@@ -32,6 +32,9 @@ class Job:
     """Where training keeps the best epoch's weights, and an export finds them."""
     max_flops: float | None = None
     max_memory_gb: float | None = None
+    resume_from: Path | None = None
+    pause_to: Path | None = None
+    """Where the checkpoint goes if the trial is paused."""
 
 
 @dataclass(frozen=True)

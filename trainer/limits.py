@@ -16,7 +16,7 @@ def estimate_memory_gb(settings: Settings, classifier: Classifier, cut: int) -> 
     network, costs = classifier.network, classifier.costs(settings.resolution)
     trained = sum(int(np.prod(weight.shape)) for weight in classifier.weights(cut))
     weights = 4 * (costs.parameters + (COPIES_OF_A_TRAINED_WEIGHT - 1) * trained)
-    kept = sum(network.sizes(settings.resolution)[network.starts[cut] :])
+    kept = sum(cost.activations for cost in network.costs(settings.resolution)[network.starts[cut] :])
     activations = kept * settings.input.batch_size * (4 if network.precision == "float32" else 2)
     return (weights + activations) / GIGABYTE
 

@@ -2,11 +2,13 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
 from trainer.augment import Augmentation
 from trainer.backend import backend
+from trainer.checkpoint import Checkpoint
 from trainer.device import PeakMemory, describe_device, kernel_settings
 from trainer.freezing import Stage, stages
 from trainer.history import History
@@ -14,7 +16,8 @@ from trainer.insight import SAMPLE_COLUMNS, SAMPLE_ROWS, save_samples, scalar_lo
 from trainer.job import Job, Outcome, Report, State
 from trainer.limits import estimate_memory_gb, exceeded_limit
 from trainer.metrics import Metrics, score
-from trainer.models.network import read
+from trainer.models import graph
+from trainer.models.network import Classifier, read, write
 from trainer.progress import Progress
 from trainer.randomness import generator
 from trainer.sources import Source, in_batches
@@ -37,55 +40,85 @@ def epoch_batches(images: int, batch_size: int, seed: int, epoch: int) -> list[n
 
 
 class Training:
-    def __init__(self, job: Job, workshop: Workshop, progress: Progress) -> None:
+    def __init__(self, job: Job, classifier: Classifier, workshop: Workshop, progress: Progress) -> None:
         self._job, self._settings, self._workshop, self._progress = job, job.settings, workshop, progress
-        self.classifier = workshop.classifier(job, progress)
-        self._stages = stages(job.settings.freeze, self.classifier.network.blocks)
+        self.classifier = classifier
+        self._stages = stages(job.settings.freeze, classifier.network.blocks)
         self.cut = self._stages[-1].cut
-        self.history = History(job.settings.objective[0])
+        self.history = History(job.settings.objective[0], job.settings.input.early_epochs)
         self.best_weights: list[np.ndarray] = []
-        self._targets = Targets(job.settings, job.dataset.labels("train"), self.classifier.classes)
+        self._targets = Targets(job.settings, job.dataset.labels("train"), classifier.classes)
         self._val_labels, self._sizes = job.dataset.labels("validation"), job.dataset.sizes("train")
         self._updates = 0
+        self._stage: Stage | None = None
+        self._shape: tuple[int, int] | None = None
 
     def run(self, report: Report) -> tuple[State, str]:
         settings = self._settings
-        self.classifier.reset(self.cut, settings.seed)
-        starts = {stage.first_epoch: stage for stage in self._stages}
+        self._begin()
         with scalar_log(self._job.folder / "tensorboard" if settings.train.tensorboard else None) as log:
-            for epoch in range(1, settings.train.epochs + 1):
-                if epoch in starts:
-                    self._enter(starts[epoch])
+            for epoch in range(len(self.history.epochs) + 1, settings.train.epochs + 1):
+                self._enter(epoch)
                 if epoch == 1 and settings.augment.changes_pixels:
                     self._save_samples()
                 metrics = self._epoch(epoch)
                 log(epoch, metrics)
-                go_on = report(epoch, metrics)
+                verdict = report(epoch, metrics)
                 if epoch == settings.train.epochs:
                     break
                 if self._out_of_patience(epoch):
                     return "complete", f"no improvement for {settings.train.patience} epochs"
-                if not go_on:
-                    return "pruned", f"behind the others after {epoch} epochs"
+                # A model that has seen the lower resolution only is no finished model.
+                if verdict and (verdict != "complete" or epoch > settings.input.early_epochs):
+                    return verdict, f"stopped after {epoch} of {settings.train.epochs} epochs"
         return "complete", ""
+
+    def _begin(self) -> None:
+        job, classifier = self._job, self.classifier
+        if job.resume_from:
+            self._resume(Checkpoint.load(job.resume_from))
+        elif job.settings.freeze.head_epochs:
+            head_alone = replace(job, settings=job.settings.for_head_start(), weights=None)
+            Training(head_alone, classifier, self._workshop, self._progress).run(lambda epoch, metrics: None)
+            classifier.reset(self.cut, job.settings.seed, keep_head=True)
+        else:
+            classifier.reset(self.cut, job.settings.seed)
+
+    def checkpoint(self) -> Checkpoint:
+        model = read(graph.variables(self.classifier.above(self.cut)))
+        return Checkpoint(self.history.epochs, model, self._step.state(), self.best_weights)
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        self.classifier.reset(self.cut, self._settings.seed)
+        write(graph.variables(self.classifier.above(self.cut)), checkpoint.model)
+        self.history.epochs, self.best_weights = checkpoint.epochs, checkpoint.best_weights
+        self._updates = int(checkpoint.epochs[-1]["updates"])
+        self._enter(len(checkpoint.epochs))
+        self._step.load_state(checkpoint.step)
 
     def _out_of_patience(self, epoch: int) -> bool:
         patience = self._settings.train.patience
-        since = max(self.history.last_improvement, self._stages[-1].first_epoch - 1)
+        since = max(self.history.last_improvement, self._stages[-1].first_epoch - 1, self.history.early_epochs)
         return patience is not None and epoch - since >= patience
 
-    def _enter(self, stage: Stage) -> None:
-        self._stage = stage
-        self._step = self._workshop.step(self.classifier, stage.cut, self._settings)
-        self._train, self._validation = (
-            Source(self._job, split, self.classifier, stage.cut, self._progress) for split in ("train", "validation")
-        )
+    def _enter(self, epoch: int) -> None:
+        """Have the step and the sources that this epoch needs."""
+        stage = [stage for stage in self._stages if stage.first_epoch <= epoch][-1]
+        if stage != self._stage:
+            self._stage, self._lr_factor = stage, stage.lr_factor
+            self._step = self._workshop.step(self.classifier, stage.cut, self._settings)
+        self._now = self._settings.in_epoch(epoch)
+        if (shape := (stage.cut, self._now.resolution)) != self._shape:
+            self._shape, job = shape, replace(self._job, settings=self._now)
+            self.source, self._validation = (
+                Source(job, split, self.classifier, stage.cut, self._progress) for split in ("train", "validation")
+            )
 
     def _save_samples(self) -> None:
         """The same images as the first epochs see them, an epoch to a row."""
         shown = np.arange(min(SAMPLE_COLUMNS, len(self._sizes)))
-        epochs = (Augmentation(self._settings, self._sizes, epoch + 1) for epoch in range(SAMPLE_ROWS))
-        save_samples([self._train.pixels(epoch)(shown) for epoch in epochs], self._job.folder / "augmented.jpg")
+        epochs = (Augmentation(self._now, self._sizes, epoch + 1) for epoch in range(SAMPLE_ROWS))
+        save_samples([self.source.pixels(epoch)(shown) for epoch in epochs], self._job.folder / "augmented.jpg")
 
     def _epoch(self, epoch: int) -> Metrics:
         metrics = self._fit(epoch)
@@ -102,9 +135,11 @@ class Training:
         settings, labels = self._settings, self._targets.labels
         batches = epoch_batches(len(labels), settings.input.batch_size, settings.seed, epoch)
         factors = settings.schedule.factors(len(batches), settings.train.epochs, self.history.values("val_loss"))
-        rates = settings.learning_rate * self._stage.lr_factor * factors
-        augmentation = Augmentation(settings, self._sizes, epoch)
-        feed = self._train.feed(augmentation, epoch)
+        rates = settings.learning_rate * self._lr_factor * factors
+        augmentation = Augmentation(self._now, self._sizes, epoch)
+        feed = self.source.feed(augmentation, epoch)
+        if not self._updates:
+            self._progress("Compiling the step", 0, 1)
         started, total_loss, hits = time.perf_counter(), 0.0, 0
         with ExitStack() as profiler:
             for index, (indices, inputs, rate) in enumerate(zip(batches, feed(batches), rates, strict=True)):
@@ -138,8 +173,9 @@ class Training:
 
 def train(job: Job, workshop: Workshop, report: Report, progress: Progress) -> Outcome:
     with PeakMemory() as memory:
-        training = Training(job, workshop, progress)
-        classifier, history = training.classifier, training.history
+        classifier = workshop.classifier(job, progress)
+        training = Training(job, classifier, workshop, progress)
+        history = training.history
         costs = classifier.costs(job.settings.resolution)
         metrics: Metrics = {
             "parameters": costs.parameters,
@@ -163,10 +199,14 @@ def train(job: Job, workshop: Workshop, report: Report, progress: Progress) -> O
         if job.weights and state == "complete":
             with job.weights.open("wb") as file:
                 np.savez(file, *training.best_weights)
+        if job.pause_to and state == "paused":
+            training.checkpoint().save(job.pause_to)
     metrics |= history.epochs[history.best_epoch - 1] | memory.metrics
     metrics |= {
         "best_epoch": history.best_epoch,
         "epochs": len(history.epochs),
         "images_per_second": float(np.median(history.values("images_per_second"))),
     }
+    if rates := training.source.frozen_rates[1:]:  # The first chunk includes the trace.
+        metrics["frozen_images_per_second"] = float(np.median(rates))
     return Outcome(state, reason, metrics, facts)

@@ -1,7 +1,9 @@
 """What the layers that train are fed: pixels, or the frozen layers' output, from the cache or computed as needed."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 
 import keras
@@ -69,6 +71,9 @@ class Source:
         self._augmented = split == "train" and settings.augment.changes_pixels
         self._everything = np.arange(job.dataset.counts[split])
         self._pixels = cache(lambda: open_pixels(job.dataset, split, self._view, job.cache, progress))
+        self._split_key = job.dataset.split_key(split)
+        self.frozen_rates: list[float] = []
+        """Images per second of each chunk that went through all the frozen layers."""
         self._same_every_epoch: Feed | None = None
         self._worth_keeping = cut > 0 and self._fits_the_cache()
 
@@ -86,18 +91,34 @@ class Source:
         take = self._pixels().take
         return partial(augmentation.pixels, take) if augmentation and self._augmented else take
 
-    def _compute(self, augmentation: Augmentation | None, indices: np.ndarray) -> Iterator[np.ndarray]:
-        frozen = self._classifier.network.frozen(self._cut, self._classifier.is_averaged(self._cut))
-        return run_in_chunks(frozen, self.pixels(augmentation), indices, chunk_size(self._job.settings.resolution))
+    def _nearest_input(self, augmentation: Augmentation | None, epoch: int) -> tuple[int, Take]:
+        """The deepest cut below this one whose activations are cached, or else the pixels."""
+        if cache := self._job.cache:
+            for start in reversed(range(1, self._cut)):
+                with suppress(FileNotFoundError):
+                    return start, Rows(cache.path("activations", self._key(start, epoch))).take
+        return 0, self.pixels(augmentation)
 
-    def _key(self, epoch: int) -> dict[str, object]:
+    def _compute(self, augmentation: Augmentation | None, epoch: int, indices: np.ndarray) -> Iterator[np.ndarray]:
+        start, take = self._nearest_input(augmentation, epoch)
+        frozen = self._classifier.network.frozen(self._cut, self._classifier.is_averaged(self._cut), start)
+
+        def timed(chunk: np.ndarray) -> np.ndarray:
+            started = time.perf_counter()
+            output = frozen(chunk)
+            self.frozen_rates.append(len(chunk) / (time.perf_counter() - started))
+            return output
+
+        return run_in_chunks(frozen if start else timed, take, indices, chunk_size(self._job.settings.resolution))
+
+    def _key(self, cut: int, epoch: int) -> dict[str, object]:
         settings, network = self._job.settings, self._classifier.network
         augment = settings.augment.model_dump(exclude={"label_smoothing"})
+        draws = (augment, settings.input.crop_fraction, settings.seed, epoch, np.__version__)
         return {
-            "images": (self._job.dataset.split_key(self._split), self._view),
-            "augment": self._augmented
-            and (augment, settings.input.crop_fraction, settings.seed, epoch, np.__version__),
-            "layers": (network.backbone.identity, self._cut, self._classifier.is_averaged(self._cut)),
+            "images": (self._split_key, self._view),
+            "augment": draws if self._augmented else None,
+            "layers": (network.backbone.identity, cut, self._classifier.is_averaged(cut)),
             "shape": (settings.resolution, chunk_size(settings.resolution)),
             "kernels": (network.precision, describe_device(), kernel_settings(), keras.__version__),
         }
@@ -105,20 +126,22 @@ class Source:
     def _cached(self, augmentation: Augmentation | None, epoch: int) -> Feed:
         def chunks() -> Iterator[np.ndarray]:
             done = 0
-            for chunk in self._compute(augmentation, self._everything):
+            for chunk in self._compute(augmentation, epoch, self._everything):
                 done += len(chunk)
                 self._progress(f"Frozen layers, {self._split} images", done, len(self._everything))
                 yield chunk
 
         assert self._job.cache is not None
-        rows = Rows(self._job.cache.fetch("activations", self._key(epoch), lambda path: write_rows(path, chunks())))
-        return partial(map, rows.take)
+        path = self._job.cache.fetch(
+            "activations", self._key(self._cut, epoch), lambda path: write_rows(path, chunks())
+        )
+        return partial(map, Rows(path).take)
 
     def feed(self, augmentation: Augmentation | None = None, epoch: int = 0) -> Feed:
         if self._cut == 0:
             return partial(one_ahead, self.pixels(augmentation))
         if not self._worth_keeping:
-            return lambda batches: _regroup(self._compute(augmentation, np.concatenate(batches)), batches)
+            return lambda batches: _regroup(self._compute(augmentation, epoch, np.concatenate(batches)), batches)
         if self._augmented:
             return self._cached(augmentation, epoch)
         self._same_every_epoch = self._same_every_epoch or self._cached(None, 0)

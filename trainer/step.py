@@ -58,6 +58,13 @@ class Step:
         write(self._averages, read(self._averaged))
         self._ema, self._updates = settings.ema, 0
 
+    def state(self) -> list[np.ndarray]:
+        return [np.array(self._updates), *read([*self._optimizer.variables, *self._averages])]
+
+    def load_state(self, state: list[np.ndarray]) -> None:
+        self._updates = int(state[0])
+        write([*self._optimizer.variables, *self._averages], state[1:])
+
     def _forward(self, inputs: Tensor, *, training: bool) -> Tensor:
         if inputs.dtype == "uint8":
             inputs = ops.cast(inputs, "float32")

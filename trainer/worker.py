@@ -30,11 +30,11 @@ class Line:
         self._outgoing.flush()
 
     def progress(self, label: str, done: int, total: int) -> None:
-        if time.monotonic() - self._last_progress > SECONDS_BETWEEN_PROGRESS:
+        if not done or time.monotonic() - self._last_progress > SECONDS_BETWEEN_PROGRESS:
             self._last_progress = time.monotonic()
             self.send("progress", label, done, total)
 
-    def report(self, epoch: int, metrics: dict[str, float]) -> bool:
+    def report(self, epoch: int, metrics: dict[str, float]) -> Any:
         self.send("epoch", epoch, metrics)
         return self.receive()
 

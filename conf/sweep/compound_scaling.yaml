@@ -19,7 +19,7 @@ sweep:
     backbone.phi: 1
   then:
     - name: compound
-      from_best: true
+      from_best: 1
       space:
         backbone.phi: [2, 3]
     - name: depth alone

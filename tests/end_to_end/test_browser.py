@@ -1,8 +1,6 @@
 import json
 import os
 import shutil
-import time
-import urllib.request
 from urllib.parse import quote
 
 import psutil
@@ -14,20 +12,15 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @pytest.fixture
 def address(demo):
-    server = demo.start("ui", "--json", env={"MLFLOW_LOGGING_LEVEL": "ERROR"})
+    server = demo.start("ui", "--json")
     try:
         url = json.loads(server.stdout.readline())["url"]
-        for _ in range(300):
-            try:
-                urllib.request.urlopen(url.partition("#")[0] + "health").close()
-                break
-            except OSError:
-                time.sleep(0.2)
         yield url
     finally:
-        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
-            process.kill()
-        server.communicate()
+        processes = psutil.Process(server.pid).children(recursive=True)
+        server.terminate()
+    assert "Traceback" not in server.communicate()[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(processes, 20)[1])
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ SMALL_FORMS = {
     "sweep=augmentation": ([OWN], "quality_and_cost.png"),
     # Frozen, since tracing the gradients of a dozen networks would take minutes.
     "sweep=compound_scaling": (["backbone.phi=-1,-2", "freeze=all", "sweep.n_trials=2"], "pareto.png"),
+    "sweep=auto": (["sweep.timeout=30"], None),
+    "sweep=probe_then_tune": (["backbone=resnet18,efficientnetv2_b0", "freeze.depth=0.85"], None),
     "recipe=cards": ([], None),
     "recipe=leaves": (["backbone=resnet18"], None),
     "recipe=efficientnet": (["backbone.phi=-4", "input.resolution=64"], None),

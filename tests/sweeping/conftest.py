@@ -1,5 +1,6 @@
 import json
 import math
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -24,7 +25,7 @@ class SimulatedWorker:
     """Scores settings by a formula, so that tests of the search can afford hundreds of trials."""
 
     def __init__(self):
-        self.trained = []
+        self.trained, self.epochs, self.created = [], 0, time.monotonic()
         self.before_epoch = lambda settings, epoch: None
 
     def __enter__(self):
@@ -42,16 +43,16 @@ class SimulatedWorker:
 
     def train(self, job, report, progress):
         settings, state = job.settings, "complete"
-        for epoch in range(1, settings.train.epochs + 1):
+        for epoch in range(int(job.resume_from.read_text()) + 1 if job.resume_from else 1, settings.train.epochs + 1):
             self.before_epoch(settings, epoch)
+            self.epochs += 1
             updates = epoch * 1024 // settings.input.batch_size
             accuracy = self.accuracy(settings, updates)
             metrics = {"val_accuracy": accuracy, "val_loss": 1 - accuracy, "updates": updates}
-            if not report(epoch, metrics) and epoch < settings.train.epochs:
-                state = "pruned"
+            if (verdict := report(epoch, metrics)) and epoch < settings.train.epochs:
+                state = verdict
                 break
-        else:
-            job.weights.write_text("")
+        (job.pause_to if state == "paused" else job.weights).write_text(str(epoch))
         self.trained.append(settings)
         return Outcome(state, "", metrics | {"best_epoch": epoch, "epochs": epoch, "flops": settings.resolution**2})
 
@@ -69,7 +70,10 @@ def worker(monkeypatch):
 
 
 @pytest.fixture
-def command(worker, capsys, tmp_path, monkeypatch):
+def command(worker, capsys, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(
+        "sweeps.settings.user_cache_dir", lambda name: tmp_path_factory.getbasetemp() / "simulated-cache"
+    )
     monkeypatch.chdir(tmp_path)
 
     def run(*words):
@@ -80,11 +84,8 @@ def command(worker, capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sweep(command, stripes, tmp_path_factory):
-    cache = tmp_path_factory.getbasetemp() / "simulated-cache"
-    return lambda *words: command(
-        "-m", "--json", f"data.path={stripes}", f"cache.dir={cache}", "train.epochs=8", *words
-    )
+def sweep(command, stripes):
+    return lambda *words: command("-m", "--json", f"data.path={stripes}", "train.epochs=8", *words)
 
 
 @pytest.fixture

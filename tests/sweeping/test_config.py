@@ -6,6 +6,7 @@ import pytest
 from sweeps import keys
 from sweeps.config_files import BUILT_IN
 from sweeps.settings import Config
+from tests.tiny import TINY
 
 SHIPPED = sorted(f"{path.parent.name}={path.stem}" for path in BUILT_IN.glob("*/*.yaml"))
 SWEEP_FILE = "# @package _global_\nsweep:\n  space:\n    input.resolution: [64, 96]\ntrain:\n  epochs: 2\n"
@@ -39,7 +40,7 @@ def test_the_default_recipe_is_the_same_in_the_files_and_in_the_typed_settings(c
 
 @pytest.mark.parametrize("choice", SHIPPED)
 def test_every_shipped_config_composes(command, choice):
-    assert command("-m", "--dry-run", "--json", choice).json["n_trials"] >= 1
+    assert command("-m", "--dry-run", "--json", choice).json["estimate"]["seconds"] > 0
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,14 @@ def test_sweeps_and_recipes_open_with_their_command(path):
     [
         ("input.resolutoin=96", "input.resolutoin is not a setting. Did you mean input.resolution?"),
         ("+input.resolutoin=96", "Did you mean input.resolution?"),
+        ("optimizer.learning_rate=0.1", "Did you mean optimizer.lr?"),
+        ("--epochs 3", "Did you mean train.epochs=VALUE?"),
+        ("inspect .", "Did you mean data.path=.?"),
+        ("sweep.timeout=10m", "must be a number of seconds"),
+        ("-m optimizer.layer_decay=0.7,0.9", "has no effect while the whole backbone is frozen"),
+        ("-m sweep=auto seed=1,2", "give no lists"),
+        ("-m sweep=auto sweep.timeout=null", "needs a time budget"),
+        (f"backbone.factory={TINY}x", "the file has no function tinyx"),
         ("epochs=3", "Did you mean train.epochs?"),
         ("backbone=resnet5", "Did you mean backbone=resnet50?"),
         ("backbone=ResNet50", "Did you mean backbone=resnet50?"),
@@ -70,7 +79,7 @@ def test_sweeps_and_recipes_open_with_their_command(path):
         ("-m freeze.depth=interval(0.5,1.5)", "freeze.depth=1.5 must be at most 1"),
         ("optimizer.lr=0", "optimizer.lr=0 must be above 0"),
         ("optimizer.lr=nan", "optimizer.lr=nan: input should be a finite number"),
-        ("input.resolution=big", "input.resolution=big: input should be a valid integer"),
+        ("input.resolution=big", "input.resolution=big must be a whole number"),
         ("train.epochs=true", "train.epochs=true must be a number"),
         ("backbone=inception_resnet_v2 input.resolution=64", "it takes 75 to"),
         ("backbone.weights=missing.safetensors", "there is no file"),
@@ -192,22 +201,25 @@ def test_a_users_sweep_file_is_read_as_editors_save_it(command, write_config, na
     ("content", "message"),
     [
         (SWEEP_FILE.encode("utf-16"), "is not UTF-8"),
-        (SWEEP_FILE.replace("  ", "\t"), "Indent with spaces"),
+        (SWEEP_FILE.replace("  ", "\t"), "has tabs"),
         ("My sweep\n" + SWEEP_FILE, "line 3 is not valid YAML"),
         (SWEEP_FILE + "train:\n  epochs: 3\n", "duplicate key train"),
         (SWEEP_FILE.replace("[64, 96]", "64;96"), "input.resolution=64;96 cannot be read"),
-        (SWEEP_FILE.replace("[64, 96]", "[64; 96]"), "input.resolution=64; 96: input should be a valid integer"),
+        (SWEEP_FILE.replace("[64, 96]", "[64; 96]"), "input.resolution=64; 96 must be a whole number"),
         (SWEEP_FILE.replace("[64, 96]", ""), "input.resolution has no values"),
         (SWEEP_FILE.replace("input.resolution", "Input.Resolution"), "Did you mean input.resolution?"),
         (SWEEP_FILE.replace("space", "spaces"), "Did you mean sweep.space?"),
         (SWEEP_FILE.replace("train", "trian"), "trian is not a setting"),
+        (SWEEP_FILE.replace("[64, 96]", "[064, 96]"), "line 4: YAML may read 064 as octal"),
+        (SWEEP_FILE.replace("[64, 96]", "{min: 64, max: 96}"), "input.resolution takes a list"),
+        (SWEEP_FILE + "backbone: resnet18\n", "- override /backbone: resnet18"),
         ("- 64\n- 96\n", "not a list"),
         ("", "is empty"),
         ("defaults:\n  - override /freeze: nothing\n", "freeze/nothing"),
         ("a: " + "[" * 5000 + "]" * 5000, "cannot be read"),
         ("#" * 300_000, "the limit for a config file"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_faulty_sweep_file_gets_a_message_that_names_the_cause(command, write_config, content, message):
     reply = command("-m", "--dry-run", write_config("sweep/mine.yaml", content), "sweep=mine")
@@ -223,7 +235,8 @@ def test_a_users_primary_config_and_group_files_are_found(command, write_config)
 
 
 @pytest.mark.parametrize("words", ["--help", "-m sweep=resolution_vs_batch --dry-run"])
-def test_help_and_dry_run_load_no_framework(tmp_path, words):
+def test_help_and_dry_run_load_no_framework(tmp_path, tmp_path_factory, words):
+    words += f" cache.dir={tmp_path_factory.mktemp('cache')}"
     command = [sys.executable, "-X", "importtime", "-m", "trainer", *words.split()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

@@ -4,7 +4,7 @@ from statistics import median
 
 import pytest
 
-from trainer.errors import WorkerError
+from trainer.errors import InputError, WorkerError
 
 RATES = "optimizer.lr=tag(log,interval(1e-6,1))"
 
@@ -62,13 +62,14 @@ def test_pruners_stop_poor_trials_and_the_same_seed_gives_the_same_sweep(sweep, 
     assert pruned and all(3 <= epochs < 10 for epochs in pruned)
 
 
-@pytest.mark.parametrize("pruner", ["median", "hyperband"])
+@pytest.mark.parametrize("pruner", ["median", "hyperband", "halving"])
 def test_a_large_batch_is_not_pruned_merely_for_taking_fewer_steps(sweep, pruner):
     """In the simulation, accuracy follows from the resolution and the number of updates alone."""
-    result = sweep("input.resolution=224,226,228,32", "input.batch_size=16,32,64", f"sweep.pruner={pruner}").json
-    pruned = [trial["params"] for trial in result["trials"] if trial["state"] == "pruned"]
-    assert {params["input.resolution"] for params in pruned} <= {32}
-    assert pruned or pruner == "hyperband"
+    words = ("seed=0,1,2", "input.resolution=224,32", "input.batch_size=16,32,64", f"sweep.pruner={pruner}")
+    pruned = [
+        trial["params"] for trial in sweep(*words, "train.epochs=30").json["trials"] if trial["state"] == "pruned"
+    ]
+    assert {params["input.resolution"] for params in pruned} == {32}
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_other_settings_or_data_are_never_mixed_into_a_sweep(sweep, stripes, tmp
     assert sweep("seed=1,2").json["sweep"] == "sweep"
     changed = sweep("seed=1,2", "optimizer.lr=0.01")
     assert changed.json["sweep"] == "sweep-2"
-    assert "sweep differs in optimizer.lr" in changed.err
+    assert "named sweep differs in optimizer.lr" in changed.err
     assert sweep("seed=1,3").json["sweep"] == "sweep-3"
 
     moved = shutil.copytree(stripes, tmp_path / "moved")
@@ -160,3 +161,59 @@ def test_compound_scaling_raises_phi_for_the_winner_beside_single_dimensions_of_
     compound = [trial["params"] for trial in trials if trial["stage"] == "compound"]
     assert compound == [winner["params"] | {"backbone.phi": phi} for phi in (2, 3)]
     assert [trial["stage"] for trial in trials[-9::3]] == ["depth alone", "width alone", "resolution alone"]
+
+
+def test_results_that_lie_among_the_data_are_never_read_as_a_class(command, stripes, tmp_path):
+    shutil.copytree(stripes, tmp_path, dirs_exist_ok=True)
+    first = command("inspect", "data.path=.", "--json").json["fingerprint"]
+    for folder in ("runs", "runs", ".", "other"):
+        result = command("-m", "data.path=.", "seed=1,2", "train.epochs=1", f"output.dir={folder}", "--json").json
+        assert (result["sweep"], result["data"]["fingerprint"], result["data"]["skipped"]) == ("sweep", first, [])
+    shutil.copytree(stripes, tmp_path / "more/artifacts")
+    assert "is part of the data" in command("data.path=more/artifacts", "output.dir=more").err
+
+
+def test_input_that_only_the_worker_can_refuse_does_not_use_up_the_name(sweep, worker):
+    def refuse(settings, epoch):
+        if settings.seed:
+            raise InputError("no")
+
+    worker.before_epoch = refuse
+    assert sweep("seed=1").status == 2
+    assert sweep("seed=0").json["sweep"] == "run"
+
+
+def test_a_grid_changes_what_is_costly_to_change_least_often(sweep, worker):
+    sweep("optimizer.lr=0.1,0.2", "input.resolution=64,96", "freeze.depth=0,1", "sweep.pruner=none")
+    assert [(s.freeze.depth, s.resolution) for s in worker.trained[::2]] == [(0, 64), (0, 96), (1, 64), (1, 96)]
+
+
+HALVING = ("input.resolution=range(32,176,16)", "sweep.pruner=halving", "sweep.prune_after=1", "train.epochs=9")
+
+
+def test_halving_continues_the_best_third_and_trains_no_epoch_twice(sweep, worker, tmp_path):
+    result = sweep(*HALVING).json
+    assert [trial["metrics"]["epochs"] for trial in result["trials"]] == [1] * 6 + [3, 3, 9]
+    assert [trial["state"] for trial in result["trials"]] == ["pruned"] * 8 + ["complete"]
+    assert worker.epochs == 6 + 6 + 9
+    assert [path.name for path in (tmp_path / "runs/sweeps/sweep/weights").iterdir()] == ["8.npz"]
+
+
+def test_an_interrupted_halving_goes_on_from_its_checkpoints(sweep, worker):
+    interrupt_once(worker, after_trials=10)
+    assert sweep(*HALVING).status == 130
+    resumed = sweep(*HALVING).json
+    assert worker.epochs == 21
+    assert outcomes(resumed) == outcomes(sweep(*HALVING, "sweep.name=undisturbed").json)
+
+
+def test_halving_that_runs_out_of_time_still_finishes_its_leader(sweep):
+    assert sweep(*HALVING, "sweep.timeout=1e-9").json["best"]["metrics"]["epochs"] == 9
+
+
+def test_only_the_best_probes_are_fine_tuned(sweep, worker, monkeypatch):
+    monkeypatch.setattr("trainer.models.hub.weights_file", lambda backbone: None)
+    monkeypatch.setattr(worker, "accuracy", lambda settings, updates: len(settings.backbone.name) / 20)
+    trials = sweep("sweep=probe_then_tune").json["trials"]
+    tuned = [trial["params"]["backbone"] for trial in trials if trial["stage"] == "tune"]
+    assert tuned == ["efficientnetv2_b0"] * 4 + ["efficientnet_b0"] * 4

@@ -56,13 +56,13 @@ class Lab:
             Settings(**values), self.dataset, **{"cache": self.cache, **more}, folder=folder, weights=folder / "w"
         )
 
-    def train(self, changes=None, workshop=None, stop_after=None, **more):
+    def train(self, changes=None, workshop=None, stop_after=None, stop_as="pruned", **more):
         job, curves = self.job(changes, **more), []
 
         def report(epoch, metrics):
-            assert epoch == len(curves) + 1
+            assert job.resume_from or epoch == len(curves) + 1
             curves.append(metrics)
-            return epoch != stop_after
+            return stop_as if epoch == stop_after else None
 
         return Trained(job, train(job, workshop or self.workshop, report, silent), curves)
 

@@ -10,6 +10,8 @@ from trainer.data.images import UnreadableImage, starts_like_image
 from trainer.errors import InputError
 
 MAX_IMAGE_BYTES = 512 * 2**20
+NOT_DATA = ".not-data"
+"""A file that marks a folder of results, whose plots and contact sheets would else be read as a class."""
 MAX_FILES = 5_000_000
 DIGEST_BYTES = 16
 
@@ -135,17 +137,19 @@ def is_image(name: str, blob: Blob) -> bool:
 
 
 def list_folder(root: str, excluded: str = "") -> Files:
-    """Every file below `root`, outside the folder `excluded`. Links are followed, except in circles."""
+    """Every file below `root`, outside `excluded` and marked folders. Links are followed, except in circles."""
     files: Files = {}
     pending: list[tuple[str, str, tuple[str, ...]]] = [(root, "", (os.path.realpath(root),))]
     while pending:
         folder, prefix, ancestors = pending.pop()
         try:
             with os.scandir(folder) as listing:
-                entries = [entry for entry in listing if not is_clutter(entry.name)]
+                entries = list(listing)
         except OSError as error:
             raise InputError(f"Cannot list {folder}: {error.strerror}. Allow it or move it away.") from error
-        for entry in entries:
+        if prefix and any(entry.name == NOT_DATA for entry in entries):
+            continue
+        for entry in (entry for entry in entries if not is_clutter(entry.name)):
             name = prefix + clean_name(entry.name)
             if entry.is_dir():
                 real = os.path.realpath(entry.path)

@@ -1,7 +1,7 @@
 """What a model costs per image, found from shapes alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import keras
@@ -22,12 +22,11 @@ class Costs:
     """The elements of every layer's output, summed."""
 
 
-def measure(model: keras.Model, resolution: int) -> Costs:
-    """The costs of a functional model for one square image."""
-    flops = activations = 0
+def measure_operations(model: keras.Model, resolution: int) -> dict[keras.Operation, Costs]:
+    """The costs of each of a functional model's operations, for one square image."""
+    costs: dict[keras.Operation, Costs] = {}
 
     def infer(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
-        nonlocal flops, activations
         if isinstance(operation, keras.Sequential | keras.Function):
             return replay(operation, args[0], infer)
         if isinstance(operation, layers.EinsumDense):
@@ -37,14 +36,22 @@ def measure(model: keras.Model, resolution: int) -> Costs:
             outputs = operation.compute_output_spec(*args, **kwargs)
         inputs = [value.shape for value in keras.tree.flatten((args, kwargs)) if isinstance(value, keras.KerasTensor)]
         sizes = [_size(output.shape) for output in keras.tree.flatten(outputs)]
-        flops += _multiply_adds(operation, inputs, sizes[0])
-        activations += sum(sizes)
+        weights = [weight for weight in getattr(operation, "weights", ()) if weight.name not in _STATISTICS]
+        earlier = costs.get(operation, Costs(0, 0, 0))
+        costs[operation] = Costs(
+            sum(_size(weight.shape) for weight in weights),
+            earlier.flops + _multiply_adds(operation, inputs, sizes[0]),
+            earlier.activations + sum(sizes),
+        )
         return outputs
 
     image = model.inputs[0]
     replay(model, keras.KerasTensor((1, resolution, resolution, image.shape[-1]), image.dtype), infer)
-    parameters = sum(_size(weight.shape) for weight in model.weights if weight.name not in _STATISTICS)
-    return Costs(parameters, flops, activations)
+    return costs
+
+
+def measure(model: keras.Model, resolution: int) -> Costs:
+    return Costs(*map(sum, zip(*map(astuple, measure_operations(model, resolution).values()), strict=True)))
 
 
 def _multiply_adds(operation: keras.Operation, inputs: list[tuple[int, ...]], output_size: int) -> int:

@@ -9,11 +9,6 @@ from trainer.config import AttentionHead, HeadSettings, MlpHead
 DTYPE = "float32"
 
 
-def starts_with_average(settings: HeadSettings) -> bool:
-    """Whether the head needs no more of a feature map than its mean, which is far smaller to keep."""
-    return not isinstance(settings, AttentionHead)
-
-
 def _attention_pool(features: Tensor, queries: int) -> Tensor:
     positions = layers.Reshape((-1, features.shape[-1]), dtype=DTYPE, name="head_positions")(features)
     scores = layers.Dense(queries, use_bias=False, kernel_initializer="zeros", dtype=DTYPE, name="head_queries")

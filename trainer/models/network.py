@@ -1,9 +1,7 @@
 """A backbone that stays in memory between trials, and the classifiers built on it."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
 
 import keras
 import numpy as np
@@ -14,7 +12,7 @@ from trainer.backend.base import Tensor, Variable
 from trainer.config import HeadSettings, Precision
 from trainer.models import graph, heads
 from trainer.models.backbone import build_backbone
-from trainer.models.costs import measure
+from trainer.models.costs import Costs, measure, measure_operations
 from trainer.models.settings import BackboneSettings
 from trainer.randomness import derived_seed
 
@@ -31,17 +29,17 @@ def write(variables: Sequence[Variable], values: Sequence[np.ndarray]) -> None:
 
 
 def compile_inference(
-    model: keras.Model, operations: Sequence[graph.Operation], *, average: bool = False
+    operations: Sequence[graph.Operation], source: keras.KerasTensor, spec: Spec = PIXELS, *, average: bool = False
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """From uint8 pixels through a model's first `operations`, with the weights that they have now."""
+    """From values of `source` through `operations`, with the weights that they have now."""
     call = graph.folded(operations)
 
-    def forward(pixels: Tensor) -> Tensor:
-        output = graph.run(operations, model.inputs[0], ops.cast(pixels, "float32"), call)
+    def forward(values: Tensor) -> Tensor:
+        output = graph.run(operations, source, ops.cast(values, source.dtype), call)
         return ops.mean(ops.cast(output, "float32"), axis=(1, 2), keepdims=True) if average else output
 
-    compiled = backend.compile(forward, [PIXELS], graph.variables(operations))
-    return lambda pixels: np.asarray(compiled(pixels))
+    compiled = backend.compile(forward, [spec], graph.variables(operations))
+    return lambda values: np.asarray(compiled(values))
 
 
 class Network:
@@ -62,29 +60,27 @@ class Network:
         self.blocks = len(self.backbone.block_ends)
         self._initial: dict[int, list[np.ndarray]] = {}
         self._trained_from = self.blocks
-        self.sizes = lru_cache(maxsize=64)(self._sizes)
-        self.frozen = lru_cache(maxsize=2)(self._frozen)
+        self.costs = lru_cache(maxsize=64)(self._costs)
+        self.frozen = lru_cache(maxsize=4)(self._frozen)
         self.classifier = lru_cache(maxsize=2)(lambda head, classes: Classifier(self, head, classes))
 
     def block(self, index: int) -> list[graph.Operation]:
         return self.operations[self.starts[index] : self.starts[index + 1]]
 
-    def _frozen(self, cut: int, average: bool) -> Callable[[np.ndarray], np.ndarray]:
-        return compile_inference(self.backbone.model, self.operations[: self.starts[cut]], average=average)
+    def output_at(self, cut: int) -> tuple[keras.KerasTensor, Spec]:
+        if cut == 0:
+            return self.backbone.model.inputs[0], PIXELS
+        tensor = self.block(cut - 1)[-1].output
+        return tensor, Spec((None, None, None, tensor.shape[-1]), tensor.dtype)
 
-    def _sizes(self, resolution: int) -> list[int]:
-        """The number of elements that each operation puts out for one image."""
-        sizes = []
+    def _frozen(self, cut: int, average: bool, start: int = 0) -> Callable[[np.ndarray], np.ndarray]:
+        """The blocks from `start` up to `cut`."""
+        operations = self.operations[self.starts[start] : self.starts[cut]]
+        return compile_inference(operations, *self.output_at(start), average=average)
 
-        def infer(operation: graph.Operation, *arguments: Any, **keywords: Any) -> Tensor:
-            output = operation.compute_output_spec(*arguments, **keywords)
-            sizes.append(sum(math.prod(length or 1 for length in part.shape) for part in keras.tree.flatten(output)))
-            return output
-
-        graph.run(
-            self.operations, self.backbone.model.inputs[0], keras.KerasTensor((1, resolution, resolution, 3)), infer
-        )
-        return sizes
+    def _costs(self, resolution: int) -> list[Costs]:
+        """Of each operation, in order."""
+        return list(map(measure_operations(self.backbone.model, resolution).__getitem__, self.operations))
 
     def restore(self, cut: int) -> None:
         """Undo the last trial's training, before one that trains the blocks from `cut` on."""
@@ -100,7 +96,7 @@ class Classifier:
 
     def __init__(self, network: Network, head: HeadSettings, classes: int) -> None:
         self.network, self.classes = network, classes
-        self.averages = heads.starts_with_average(head)
+        self.averages = head.starts_with_average
         body = network.backbone.model
         self.model = keras.Model(body.inputs[0], heads.apply_head(head, body.outputs[0], classes), name="classifier")
         self.head = self.model.operations[1 + len(network.operations) :]
@@ -115,27 +111,25 @@ class Classifier:
 
     def entry(self, cut: int) -> tuple[keras.KerasTensor, Spec]:
         """The tensor that enters the first block that trains, and the form in which its values arrive."""
-        if cut == 0:
-            return self.model.inputs[0], PIXELS
-        tensor = self.network.block(cut - 1)[-1].output
-        dtype = "float32" if self.is_averaged(cut) else tensor.dtype
-        return tensor, Spec((None, None, None, tensor.shape[-1]), dtype)
+        tensor, spec = self.network.output_at(cut)
+        return tensor, spec._replace(dtype="float32") if self.is_averaged(cut) else spec
 
     def entry_bytes(self, cut: int, resolution: int) -> int:
         """The size of one image's activations at a cut."""
-        spec = self.entry(cut)[1]
-        size = spec.shape[-1] if self.is_averaged(cut) else self.network.sizes(resolution)[self.network.starts[cut] - 1]
-        return (size or 1) * np.dtype(spec.dtype).itemsize
+        tensor, spec = self.entry(cut)
+        last = self.network.starts[cut] - 1
+        size = tensor.shape[-1] if self.is_averaged(cut) else self.network.costs(resolution)[last].activations
+        return size * np.dtype(spec.dtype).itemsize
 
     def is_averaged(self, cut: int) -> bool:
         return self.averages and cut == self.network.blocks
 
-    def reset(self, cut: int, seed: int) -> None:
+    def reset(self, cut: int, seed: int, *, keep_head: bool = False) -> None:
         """Bring weights and random state to the start of a trial, whatever ran before."""
         self.network.restore(cut)
         for operation in self.above(cut):
             if generator := getattr(operation, "seed_generator", None):
                 generator.state.assign([derived_seed(seed, operation.name), 0])
         for operation in self.head:
-            if isinstance(operation, layers.Dense):
+            if isinstance(operation, layers.Dense) and not keep_head:
                 heads.initialise(operation, derived_seed(seed, operation.name))

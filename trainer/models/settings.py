@@ -1,6 +1,7 @@
 """Which backbone, with which weights."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,13 +29,13 @@ class BackboneSettings(Section):
     factory: str | None = None
     """Your own backbone: `file.py:function` or `package.module:function`, which returns a Keras model."""
     alpha: float = Field(1.2, gt=0)
-    """For `efficientnet_scaled`: the depth is B0's times alpha ** phi."""
+    """The depth is B0's times alpha ** phi."""
     beta: float = Field(1.1, gt=0)
-    """For `efficientnet_scaled`: the width is B0's times beta ** phi."""
+    """The width is B0's times beta ** phi."""
     gamma: float = Field(1.15, gt=0)
-    """For `efficientnet_scaled`: the resolution is `input.resolution` times gamma ** phi."""
+    """The resolution is `input.resolution` times gamma ** phi."""
     phi: float = 1.0
-    """For `efficientnet_scaled`: the compound coefficient. 0 gives B0."""
+    """The compound coefficient. 0 gives B0."""
 
     @property
     def depth_factor(self) -> float:
@@ -96,6 +97,8 @@ class BackboneSettings(Section):
             raise ValueError(f"backbone.factory={factory} must be file.py:function or package.module:function.")
         if is_file and not Path(source).expanduser().is_file():
             raise ValueError(f"backbone.factory={factory}: there is no file {Path(source).expanduser().absolute()}.")
+        if is_file and not re.search(rb"\b%s\b" % function.encode(), Path(source).expanduser().read_bytes()):
+            raise ValueError(f"backbone.factory={factory}: the file has no function {function}.")
         if self.name in BACKBONES:
             raise ValueError(
                 f"backbone.factory is set beside the built-in backbone {self.name}. "
