@@ -4,7 +4,9 @@ from statistics import median
 
 import pytest
 
+from trainer.data.pixels import open_pixels
 from trainer.errors import InputError, WorkerError
+from trainer.views import evaluation_view
 
 RATES = "optimizer.lr=tag(log,interval(1e-6,1))"
 
@@ -217,3 +219,15 @@ def test_only_the_best_probes_are_fine_tuned(sweep, worker, monkeypatch):
     trials = sweep("sweep=probe_then_tune").json["trials"]
     tuned = [trial["params"]["backbone"] for trial in trials if trial["stage"] == "tune"]
     assert tuned == ["efficientnetv2_b0"] * 4 + ["efficientnet_b0"] * 4
+
+
+def test_one_decode_serves_every_trial(sweep, worker, monkeypatch):
+    train = worker.train
+
+    def read_and_train(job, report, progress):
+        monkeypatch.setattr("trainer.data.pixels.reopen", None)
+        open_pixels(job.dataset, "train", evaluation_view(job.settings), job.cache).take([0])
+        return train(job, report, progress)
+
+    monkeypatch.setattr(worker, "train", read_and_train)
+    assert sweep("input.resolution=33,47", "cache.dir=cold").status == 0
