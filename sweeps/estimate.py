@@ -45,13 +45,13 @@ class Speed(BaseModel):
 
     @classmethod
     def recall(cls, cache: Cache) -> Self:
-        path = cache.root / "speed.json"
+        path = cache.folder("speed") / "factors.json"
         return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
 
     def remember(self, cache: Cache) -> None:
-        partial = cache.root / f"speed.{os.getpid()}"
+        partial = cache.folder("speed") / str(os.getpid())
         partial.write_text(self.model_dump_json())
-        partial.replace(cache.root / "speed.json")
+        partial.replace(partial.with_name("factors.json"))
 
     def updated(self, trials: Iterable[Trial]) -> "Speed":
         frozen, trained = [], []

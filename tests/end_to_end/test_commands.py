@@ -118,3 +118,18 @@ def test_thousands_of_small_classes_split_sweep_and_report(project):
     assert [trial["state"] for trial in result["trials"]] == ["complete"] * 2
     assert result["best"]["metrics"]["val_loss"] < np.log(3595) + 0.5
     assert len(project.err.splitlines()) < 30
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_over_trials_of_many_shapes(project, small):
+    shapes = (
+        "seed=range(4)",
+        "backbone.weights=random",
+        "freeze.depth=0,0.5",
+        "head=linear,mlp",
+        "input.batch_size=7,16",
+    )
+    trials = project.json("-m", *small, *shapes, "train.epochs=1")["trials"]
+    peaks = [trial["metrics"]["peak_memory_mb"] for trial in trials]
+    assert len(peaks) == 32
+    assert max(peaks[-8:]) < 1.1 * max(peaks[:8])

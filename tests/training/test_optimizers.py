@@ -98,7 +98,8 @@ def test_the_fused_kernels_give_the_gradients_of_keras_own_layers(lab, monkeypat
     assert np.linalg.norm(ours - theirs) < 5e-3 * np.linalg.norm(theirs)
 
 
-def test_xla_takes_the_same_step(lab):
-    changes = {"freeze.depth": 0.67, "head.dropout": 0, "optimizer.name": "sgd"}  # XLA draws other dropout masks.
+def test_xla_takes_the_same_steps_also_with_rotation(lab):
+    # Without dropout, for which XLA draws other masks.
+    changes = {"freeze.depth": 0.67, "head.dropout": 0, "optimizer.name": "sgd", "augment.rotation": 0.2}
     plain, compiled = (lab.train(changes | {"train.xla": xla}) for xla in (False, True))
     assert compiled.results == [pytest.approx(epoch, rel=1e-3) for epoch in plain.results]
