@@ -15,10 +15,10 @@ from sweeps.environment import software
 from sweeps.folder import SweepFolder
 from sweeps.plan import Plan
 from sweeps.records import FORMAT, Trial
-from sweeps.store import BEST_RUN, KIND, SWEEP_ID, TRIAL_FILE, TRIAL_NUMBER, Store, tagged_runs
+from sweeps.store import BEST_RUN, KIND, SWEEP_ID, TRIAL_FILE, TRIAL_NUMBER, VIEW_TAG, Store, tagged_runs
 from trainer.data.dataset import Dataset
 from trainer.data.inspection import contact_sheet, inspect_dataset
-from trainer.metrics import Metrics
+from trainer.metrics import Metrics, metric_name
 
 _PARENT = "mlflow.parentRunId"
 _MODEL_NEEDS = ("keras", "tensorflow", "numpy", "pillow", "pillow-heif")
@@ -140,9 +140,17 @@ class SweepRuns:
             {"params": trial.params, "reason": trial.reason} for trial in trials if trial.state == "skipped"
         ]:
             self._client.log_text(self.parent_id, json.dumps(skipped, indent=1), "skipped.json")
+        self._save_view(trials)
         title = self._folder.name + (" (synthetic data)" if self._dataset.synthetic else "")
         for picture in plots.draw(trials, self._plan.config.objective, title, self._folder.path):
             self._client.log_artifact(self.parent_id, str(picture))
+
+    def _save_view(self, trials: Sequence[Trial]) -> None:
+        """What `ui` opens with. MLflow's own view shows no parameter or metric."""
+        metrics = dict.fromkeys([*map(metric_name, self._plan.config.objective), "val_accuracy", "val_loss"])
+        params = dict.fromkeys(key for trial in trials for key in trial.params)
+        columns = [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{key}`" for key in params)]
+        self._client.set_experiment_tag(self._experiment, VIEW_TAG, json.dumps({"selectedColumns": columns}))
 
     def crown(self, best: Trial, test: Metrics | None) -> None:
         """Log the winner's model, and give the parent run the winner's scores."""

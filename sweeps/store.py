@@ -15,6 +15,8 @@ from trainer.errors import InputError
 
 DEFAULT_EXPERIMENT = "vision-sweeps"
 KIND, SWEEP_ID, BEST_RUN, TRIAL_NUMBER = "kind", "sweep_id", "best_run_id", "trial"
+VIEW = "latest_sweep"
+VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 TRIAL_FILE = "trial.json"
 
 Run = Any

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from sweeps.store import Store, without_credentials
+from sweeps.store import VIEW, VIEW_TAG, Store, without_credentials
 from trainer.errors import InputError
 
 HOST = "127.0.0.1"
@@ -34,7 +34,12 @@ def _is_listening(port: int) -> bool:
 def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen]]:
     """The address, once the server answers. Its log is shown only if it fails."""
     store.require_existing()
-    port, experiment = _free_port(port), store.experiment(store.connect())
+    port, client = _free_port(port), store.connect()
+    experiment = store.experiment(client)
+    # Without the first, MLflow opens with the menu for language models.
+    query = "workflowType=machine_learning"
+    if VIEW_TAG in client.get_experiment(experiment).tags:
+        query += f"&viewStateShareKey={VIEW}"
     # In the environment, since other users can read a command line and the URI may hold a password.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ, "MLFLOW_BACKEND_STORE_URI": store.uri}
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
@@ -45,8 +50,7 @@ def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Po
             while server.poll() is None and not _is_listening(port):
                 time.sleep(0.1)
             if server.poll() is None:
-                # Without the query, MLflow opens with the menu for language models.
-                yield f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning", server
+                yield f"http://{HOST}:{port}/#/experiments/{experiment}/runs?{query}", server
             log.seek(0)
             raise InputError(f"MLflow's server ended:\n{without_credentials(log.read()[-2000:])}")
         finally:

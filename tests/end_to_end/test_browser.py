@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from urllib.parse import quote
 
 import psutil
 import pytest
@@ -44,20 +43,20 @@ def keep_screenshot(page, name):
 def test_the_ui_lists_trials_under_their_sweep_and_compares_them(page, address, demo):
     trials = demo.result["trials"]
     page.goto(address)
-    expect(page.get_by_role("link", name="resolution_vs_batch")).to_be_visible()
-    expect(page.get_by_role("link", name="batch_size=")).to_have_count(0)
-    page.locator(".ag-cell", has=page.get_by_role("link", name="resolution_vs_batch")).locator("button").click()
-    expect(page.get_by_role("link", name="batch_size=")).to_have_count(len(trials))
+    sweep, children = (page.get_by_role("link", name=name) for name in ("resolution_vs_batch", "batch_size="))
+    expect(sweep).to_be_visible()
+    expect(children).to_have_count(0)
+    page.locator(".ag-cell", has=sweep).locator("button").click()
+    expect(children).to_have_count(len(trials))
+    for trial in trials:
+        row = page.locator(".ag-row", has=page.locator(f"a[href$='{trial['run_id']}']")).get_attribute("row-index")
+        for key, value in (trial["params"] | {"val_accuracy": trial["metrics"]["val_accuracy"]}).items():
+            cell = page.locator(f".ag-row[row-index='{row}'] [col-id*='{key}']")
+            assert float(cell.inner_text()) == pytest.approx(value)
     keep_screenshot(page, "list")
 
-    root, _, route = address.partition("#")
-    runs, experiments = [trial["run_id"] for trial in trials], [route.split("/")[2]]
-    page.goto(f"{root}#/compare-runs?runs={quote(json.dumps(runs))}&experiments={quote(json.dumps(experiments))}")
-    for key in ("input.resolution", "input.batch_size"):
-        row = page.locator("tr", has=page.get_by_text(key, exact=True))
-        expect(row.locator("td")).to_have_text([str(trial["params"][key]) for trial in trials])
-    cells = page.locator("tr", has=page.get_by_text("val_accuracy", exact=True)).locator("td")
-    expect(cells).to_have_count(len(trials))
-    shown = [float(text) for text in cells.all_inner_texts()]
-    assert shown == pytest.approx([trial["metrics"]["val_accuracy"] for trial in trials], abs=1e-3)
+    page.locator(".ag-header input[type=checkbox]").first.click()
+    page.get_by_role("button", name="Compare", exact=True).click()
+    resolutions = page.locator("tr", has=page.get_by_text("input.resolution", exact=True)).locator("td")
+    expect(resolutions.filter(has_text="160")).to_have_count(3)
     keep_screenshot(page, "comparison")

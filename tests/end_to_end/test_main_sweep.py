@@ -100,6 +100,7 @@ def test_the_best_trial_reproduces_without_the_cache_and_with_other_config_files
     assert again["reproduced"]["val_loss"] == demo.result["best"]["metrics"]["val_loss"]
 
 
+@pytest.mark.slow
 def test_on_real_photos_the_main_sweep_reaches_its_accuracy(project, public_data):
     result = project.json("-m", "sweep=resolution_vs_batch", f"data.path={public_data / 'beans'}")
     assert result["data"]["counts"] == {"train": 1034, "validation": 133, "test": 128}

@@ -15,7 +15,8 @@ def scaled(**fields):
 
 def test_each_backbone_has_one_config_that_selects_it():
     files = [file for file in (resources.files("trainer.conf") / "backbone").iterdir() if file.name.endswith(".yaml")]
-    selected = {file.name: BackboneSettings(**yaml.safe_load(file.read_text())).name for file in files}
+    configs = {file.name: yaml.safe_load(file.read_text()) for file in files}
+    selected = {name: BackboneSettings(**config.get("backbone", config)).name for name, config in configs.items()}
     assert selected == {f"{name}.yaml": name for name in BACKBONES}
 
 

@@ -28,6 +28,12 @@ def machine(worker, monkeypatch):
 
             return train(job, tick, progress)
 
+        def timed_export(job, progress):
+            worker.now += truth.export_seconds(job.settings)
+            return export(job, progress)
+
+        export = worker.export
+        monkeypatch.setattr(worker, "export", timed_export)
         monkeypatch.setattr(worker, "train", timed)
         return worker
 
