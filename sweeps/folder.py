@@ -119,6 +119,8 @@ def _choose(root: Path, plan: Plan, recipe: dict[str, Any]) -> SweepFolder:
         state = _read_state(path)
         if state is None:
             path.mkdir(exist_ok=True)
+            if any(not file.name.startswith(_STATE_FILE) for file in path.iterdir()):
+                raise InputError(f"{path} holds files but is no sweep. Choose another sweep.name or output.dir.")
             folder = SweepFolder(path, SweepState(id=uuid.uuid4().hex, recipe=recipe), note)
             folder.save()
             return folder

@@ -57,9 +57,10 @@ def ranked(trials: Sequence[Trial], objective: str, state: State = "complete") -
 
 def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
     """The complete trials that no other beats in one objective without losing in another."""
-    scored = [(trial, [merit(trial.metrics, name) for name in objectives]) for trial in ranked(trials, objectives[0])]
-    return [
-        trial
-        for trial, own in scored
-        if not any(other != own and all(a >= b for a, b in zip(other, own, strict=True)) for _, other in scored)
-    ]
+    scored = [([merit(trial.metrics, name) for name in objectives], trial) for trial in ranked(trials, objectives[0])]
+    front: list[tuple[list[float], Trial]] = []
+    # In this order, whatever beats a trial comes before it.
+    for own, trial in sorted(scored, key=lambda pair: pair[0], reverse=True):
+        if not any(other != own and all(a >= b for a, b in zip(other, own, strict=True)) for other, _ in front):
+            front.append((own, trial))
+    return [trial for _, trial in front]

@@ -8,7 +8,7 @@ from sweeps.plan import Plan
 from sweeps.records import Trial, pareto_front
 from sweeps.runs import SweepRuns
 from trainer.data.dataset import Dataset
-from trainer.job import MODEL_FILE
+from trainer.model_files import MODEL_FILE
 
 
 @dataclass(frozen=True)

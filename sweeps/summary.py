@@ -14,8 +14,8 @@ from sweeps.plan import Plan
 from sweeps.records import Trial, ranked, short_names, shorten
 from sweeps.result import Result
 from sweeps.store import without_credentials
-from trainer.job import MODEL_FILE
 from trainer.metrics import metric_name
+from trainer.model_files import MODEL_FILE
 
 MAX_ROWS = 30
 MAX_POINTS = 1000

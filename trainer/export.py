@@ -10,8 +10,9 @@ import numpy as np
 
 from trainer.data.pixels import open_pixels
 from trainer.freezing import final_cut
-from trainer.job import MODEL_CARD, MODEL_FILE, MODEL_FORMAT, Job
+from trainer.job import Job
 from trainer.metrics import Metrics, score
+from trainer.model_files import MODEL_CARD, MODEL_FILE, MODEL_FORMAT
 from trainer.models.network import compile_inference, write
 from trainer.progress import Progress
 from trainer.sources import chunk_size, in_batches, run_in_chunks

@@ -15,10 +15,6 @@ State = Literal["complete", "pruned", "failed", "skipped", "paused"]
 Report = Callable[[int, Metrics], Literal["complete", "pruned", "paused"] | None]
 """Called after each epoch with its number, from 1, and its metrics. Returns the state to stop in, or None to go on."""
 
-MODEL_FILE = "model.keras"
-MODEL_CARD = "model.json"
-MODEL_FORMAT = 1
-
 
 @dataclass(frozen=True)
 class Job:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from trainer.data.images import PixelSpec, read_pixels
-from trainer.job import MODEL_CARD, MODEL_FILE
+from trainer.model_files import MODEL_CARD, MODEL_FILE
 
 BATCH_SIZE = 32
 

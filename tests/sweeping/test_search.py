@@ -185,6 +185,14 @@ def test_input_that_only_the_worker_can_refuse_does_not_use_up_the_name(sweep, w
     assert sweep("seed=0").json["sweep"] == "run"
 
 
+def test_a_folder_that_is_no_sweep_is_left_alone(sweep, tmp_path):
+    notes = tmp_path / "runs/sweeps/run/notes.txt"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    assert "is no sweep" in sweep().err
+    assert list(notes.parent.iterdir()) == [notes]
+
+
 def test_a_grid_changes_what_is_costly_to_change_least_often(sweep, worker):
     sweep("optimizer.lr=0.1,0.2", "input.resolution=64,96", "freeze.depth=0,1", "sweep.pruner=none")
     assert [(s.freeze.depth, s.resolution) for s in worker.trained[::2]] == [(0, 64), (0, 96), (1, 64), (1, 96)]
