@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from sweeps.records import Trial
 from trainer.cache import Cache
 from trainer.config import Settings
-from trainer.freezing import final_cut, stages
+from trainer.freezing import final_cut, stage_at
 from trainer.models.profiles import Block, profile
 
 # Seconds on two cores of an AMD EPYC in bfloat16. `Speed` scales them to other machines.
@@ -108,7 +108,7 @@ class Estimator:
         for epoch in range(1, settings.train.epochs + 1):
             resolution = settings.in_epoch(epoch).resolution
             blocks = profile(backbone, resolution)
-            cut = [stage.cut for stage in stages(settings.freeze, count) if stage.first_epoch <= epoch][-1]
+            cut = stage_at(settings.freeze, count, epoch).cut
             view, images = (resolution, settings.input.resize), sum(self.counts.values())
             yield ("pixels", view), Cost(DECODE_PER_IMAGE * images, 3 * resolution**2 * images)
             trace = TRACE + TRACE_PER_TRAINED_BLOCK * (count - cut) + TRACE_PER_FROZEN_BLOCK * cut

@@ -30,3 +30,7 @@ def stages(freeze: FreezeSettings, blocks: int) -> list[Stage]:
         )
         for index in range(freeze.stages + 1)
     ]
+
+
+def stage_at(freeze: FreezeSettings, blocks: int, epoch: int) -> Stage:
+    return [stage for stage in stages(freeze, blocks) if stage.first_epoch <= epoch][-1]

@@ -10,7 +10,7 @@ from trainer.augment import Augmentation
 from trainer.backend import backend
 from trainer.checkpoint import Checkpoint
 from trainer.device import PeakMemory, describe_device, kernel_settings
-from trainer.freezing import Stage, stages
+from trainer.freezing import Stage, stage_at, stages
 from trainer.history import History
 from trainer.insight import SAMPLE_COLUMNS, SAMPLE_ROWS, save_samples, scalar_log
 from trainer.job import Job, Outcome, Report, State
@@ -43,8 +43,8 @@ class Training:
     def __init__(self, job: Job, classifier: Classifier, workshop: Workshop, progress: Progress) -> None:
         self._job, self._settings, self._workshop, self._progress = job, job.settings, workshop, progress
         self.classifier = classifier
-        self._stages = stages(job.settings.freeze, classifier.network.blocks)
-        self.cut = self._stages[-1].cut
+        self._last_stage = stages(job.settings.freeze, classifier.network.blocks)[-1]
+        self.cut = self._last_stage.cut
         self.history = History(job.settings.objective[0], job.settings.input.early_epochs)
         self.best_weights: list[np.ndarray] = []
         self._targets = Targets(job.settings, job.dataset.labels("train"), classifier.classes)
@@ -98,12 +98,12 @@ class Training:
 
     def _out_of_patience(self, epoch: int) -> bool:
         patience = self._settings.train.patience
-        since = max(self.history.last_improvement, self._stages[-1].first_epoch - 1, self.history.early_epochs)
+        since = max(self.history.last_improvement, self._last_stage.first_epoch - 1, self.history.early_epochs)
         return patience is not None and epoch - since >= patience
 
     def _enter(self, epoch: int) -> None:
         """Have the step and the sources that this epoch needs."""
-        stage = [stage for stage in self._stages if stage.first_epoch <= epoch][-1]
+        stage = stage_at(self._settings.freeze, self.classifier.network.blocks, epoch)
         if stage != self._stage:
             self._stage, self._lr_factor = stage, stage.lr_factor
             self._step = self._workshop.step(self.classifier, stage.cut, self._settings)
