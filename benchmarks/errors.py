@@ -47,7 +47,7 @@ def run(options: argparse.Namespace) -> int:
     if missing := [folder for folder in options.data if not (folder / "test").is_dir()]:
         raise InputError(f"{missing[0]} has no folder test. Make it with lay-out.")
     python = shutil.which(options.peer_python or "")
-    if not python and not ways.PEERS.keys().isdisjoint(options.way):
+    if not python and not ways.ALL_PEERS.keys().isdisjoint(options.way):
         raise InputError("Peers need --peer-python, an interpreter with the packages in benchmarks/peers.txt.")
     options.out.touch()
     failures = 0

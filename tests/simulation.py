@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 
+from sweeps.budget.estimate import model_parameters
 from trainer.cache.store import digest
 from trainer.scoring.predictions import Predictions
 from trainer.worker.protocol import Outcome
@@ -104,3 +105,19 @@ def interrupt_once(worker, after_trials):
             raise KeyboardInterrupt
 
     worker.before_epoch = interrupt
+
+
+class SimulatedMeter:
+    """Stands in for the worker that converts and times models."""
+
+    def __init__(self):
+        self.measured, self.slowness, self.before = [], 1, lambda: None
+
+    def run(self, task, job, progress):
+        self.before()
+        self.measured.append(settings := job.settings)
+        latency = self.slowness * sum((own.side / 64) ** 2 for own in settings.members)
+        return {"latency": latency, "size": 1.15 * model_parameters(settings) / 1e6}
+
+    def close(self):
+        pass

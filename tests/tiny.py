@@ -33,6 +33,15 @@ def tiny_without_dropout():
     return tiny(0)
 
 
+def wide():
+    """Most of its file is weights."""
+    import keras
+
+    body, blocks = tiny()
+    tensor = keras.layers.Conv2D(1024, 3, padding="same", activation="relu", name="wide")(body.outputs[0])
+    return keras.Model(body.inputs[0], tensor), [*blocks, "wide"]
+
+
 def write_stripes(folder):
     """Three classes of noisy, tinted stripes, which the backbone learns in a few epochs but not at once."""
     random = np.random.default_rng(0)

@@ -20,8 +20,7 @@ from comparison.process_tree import CommandFailed, Usage, measure
 from comparison.release import check_out
 from comparison.rows import Row
 from sweeps.search.pruning import TRIALS_BEFORE_PRUNING
-from trainer.config.freezing import final_cut
-from trainer.config.settings import FreezeSettings
+from trainer.config.freezing import FreezeSettings, final_cut
 from trainer.models.settings import BackboneSettings
 from trainer.models.weights.hub import weights_file
 

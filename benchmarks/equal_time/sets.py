@@ -104,7 +104,7 @@ SOURCES = {
     "fruits": Source("aparande/Fruit-Classification", "6d0ccbf", _fruits),
     "weeds": Source("ai-agriculture-circuits-and-systems/deep_weeds", "cb85c56", _weeds),
 }
-TUNED_ON = ("beans", "characters", "cifar100", "weeds")
+TUNED_ON = ("beans", "characters", "cifar100", "weeds", "cards")
 """The sets whose results had a say in what `sweep=auto` tries."""
 
 

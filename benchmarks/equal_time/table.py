@@ -9,7 +9,9 @@ from typing import NamedTuple
 from comparison.ways import OURS, RELEASE
 
 from equal_time.sets import TUNED_ON
-from equal_time.ways import PEERS
+from equal_time.ways import LIMITED, MOBILENET, PEERS
+
+CONTESTS = ((OURS, "the release", [RELEASE]), (OURS, "the best peer", [*PEERS]), (LIMITED, "MobileNetV3", [MOBILENET]))
 
 
 class Run(NamedTuple):
@@ -55,12 +57,12 @@ def scores_of(runs: Sequence[Run]) -> Scores:
     }
 
 
-def _against(scores: Scores, budget: float, rivals: Sequence[str], their_budget: float) -> Iterator[str]:
+def _against(scores: Scores, own: str, budget: float, rivals: Sequence[str], their_budget: float) -> Iterator[str]:
     """The best of the rivals that ran counts for each set."""
     pairs = {
         data: (ours, min(found))
         for (data, way, seconds), ours in scores.items()
-        if (way, seconds) == (OURS, budget)
+        if (way, seconds) == (own, budget)
         and (found := [scores[key] for rival in rivals if (key := (data, rival, their_budget)) in scores])
     }
     for title, names in (("all sets", [*pairs]), ("untuned sets", [name for name in pairs if name not in TUNED_ON])):
@@ -78,8 +80,8 @@ def table(runs: Sequence[Run]) -> str:
         lines.append(f"{data:12}{way:12}{budget:8g}{score.seconds:9.0f}{score.error:12.3f}{score.standard_error:7.3f}")
     budgets = sorted({budget for _, _, budget in scores})
     for budget in budgets:
-        for title, rivals in (("the release", [RELEASE]), ("the best peer", [*PEERS])):
+        for own, title, rivals in CONTESTS:
             for theirs in budgets[budgets.index(budget) :]:
-                if found := [*_against(scores, budget, rivals, theirs)]:
-                    lines += ["", f"Ours with {budget:g} s, against {title} with {theirs:g} s:", *found]
+                if found := [*_against(scores, own, budget, rivals, theirs)]:
+                    lines += ["", f"{own.capitalize()} with {budget:g} s, against {title} with {theirs:g} s:", *found]
     return "\n".join(lines)

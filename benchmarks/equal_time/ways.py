@@ -11,7 +11,7 @@ from comparison.release import check_out
 from comparison.ways import BENCHMARKS, OURS, RELEASE, run_isolated
 
 from equal_time.peers import Answer, Assignment
-from sweeps.budget.candidates import BACKBONES
+from sweeps.budget.candidates import BACKBONES, SMALL_BACKBONES
 from trainer.models.registry import DEFAULT
 from trainer.models.settings import BackboneSettings
 from trainer.models.weights.hub import weights_file
@@ -30,24 +30,29 @@ PEERS = {
     "timm": Peer("timm_search", DEFAULT),
     "dinov2": Peer("dinov2_logistic", "dinov2_s"),
 }
-WAYS = (OURS, RELEASE, *PEERS)
+LIMITED, MOBILENET = "limited", "mobilenet"
+"""Ours under `LIMIT`, and its peer."""
+LIMIT = "sweep.max_model_mb=6"
+ALL_PEERS = PEERS | {MOBILENET: Peer("timm_mobilenet", "mobilenetv3_large")}
+WAYS = (OURS, RELEASE, LIMITED, *ALL_PEERS)
 
 
 def _auto(way: str, data: Path, budget: float, seed: int, work: Path) -> tuple[Usage, Answer]:
-    for name in BACKBONES if way == OURS else OF_THE_RELEASE:
+    for name in OF_THE_RELEASE if way == RELEASE else (*BACKBONES, *SMALL_BACKBONES):
         weights_file(BackboneSettings(name=name))  # so that no download is timed
     words = ["sweep=auto", f"sweep.timeout={budget}", f"seed={seed}", f"data.path={data}", "cache.dir=cache", "--json"]
-    code = BENCHMARKS.parent if way == OURS else check_out(work)
-    usage = run_isolated([sys.executable, "-m", "trainer", "-m", *words], work, code)
+    code = check_out(work) if way == RELEASE else BENCHMARKS.parent
+    usage = run_isolated([sys.executable, "-m", "trainer", "-m", *words, *[LIMIT] * (way == LIMITED)], work, code)
     result = json.loads(usage.printed)
     best = result["best"]
-    return usage, Answer(best["test"]["accuracy"], result["data"]["counts"]["test"], json.dumps(best["params"]))
+    winner = json.dumps(best["params"] | {"model_bytes": best.get("model_bytes")})
+    return usage, Answer(best["test"]["accuracy"], result["data"]["counts"]["test"], winner)
 
 
 def run(way: str, data: Path, budget: float, seed: int, work: Path, peer_python: str) -> tuple[Usage, Answer]:
-    if way not in PEERS:
+    if way not in ALL_PEERS:
         return _auto(way, data, budget, seed, work)
-    peer = PEERS[way]
+    peer = ALL_PEERS[way]
     weights = peer.backbone and weights_file(BackboneSettings(name=peer.backbone))
     assignment = json.dumps(vars(Assignment(str(data), str(weights), time.time() + budget, seed)))
     command = [peer_python, "-m", "equal_time.peers", peer.module, assignment]

@@ -15,13 +15,15 @@ from sweeps.config.settings import Config, Places
 from sweeps.executors.base import Worker
 from sweeps.run.preparation import own_folder, read_data
 from trainer.config.heads import RidgeHead
-from trainer.config.settings import Settings, TrainSettings
+from trainer.config.settings import Settings
+from trainer.config.training import TrainSettings
 from trainer.data.dataset import Dataset
 from trainer.data.images.held_out_views import ONE_IMAGE_EACH
-from trainer.data.listing import TRAIN, natural_order, some
+from trainer.data.listing import TRAIN
 from trainer.errors import InputError
 from trainer.models.weights.hub import weights_file
 from trainer.scoring.doubts import STRAY_FROM, Doubts
+from trainer.text import natural_order, some
 from trainer.worker.protocol import Job
 
 FOLDER = "audits"

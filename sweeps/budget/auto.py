@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from sweeps.budget.frozen import AMPLE_VIEWS, FOR_SCANS, Frozen, Price, error_of
 from sweeps.budget.outlook import Outlook, Step
+from sweeps.budget.teaching import Teaching
 from sweeps.budget.tuning import LEAST_USEFUL_SIDE, Tuning
+from sweeps.search.plan import FIRST_STAGE
 from sweeps.store.records import PROBING
 from trainer.config.settings import Settings
 
@@ -29,6 +31,8 @@ class Planner:
             point, settings = outlook.free(step.point), outlook.settings(step.point)
             if not settings or point in self._offered or not (step.is_needed or outlook.fits(step)):
                 continue
+            if step.stage == FIRST_STAGE and not (step.is_needed or outlook.keeps_limits(step.point)):
+                continue
             if outlook.fetch_weights(settings):  # That may have failed, or taken long.
                 return self.next()
             self._offered.append(point)
@@ -45,13 +49,14 @@ class Planner:
             yield from tuning.steps()
         elif not (best := frozen.best):
             if frozen.is_a_detour:
-                yield from tuning.steps(LEAST_USEFUL_SIDE)
+                yield from tuning.deep_steps(LEAST_USEFUL_SIDE)
             yield from frozen.first_steps()
         else:
             if frozen.needs_views:  # They gain more than a stronger backbone does.
                 yield from frozen.more_views(best, FOR_SCANS, AMPLE_VIEWS)
+            yield from Teaching(self._outlook, frozen).steps(best)
             yield from frozen.growth(best, tuning.price or PRICE_WITHOUT_TUNING)
-            yield from tuning.steps(least_side=0)
+            yield from tuning.deep_steps()
             yield from frozen.single_models(best)
             if error_of(best) > 0:
                 yield from frozen.more_views(best, tuning.augmentation()[0])

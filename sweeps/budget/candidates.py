@@ -23,9 +23,12 @@ BACKBONES: Mapping[str, Candidate] = {
     "dinov2_s": Candidate(0.45, _IN_PATCHES_OF_14),
     "convnext_tiny": Candidate(0.4, _STRIDED[1:-1]),
     "dinov2_b": Candidate(0.6, _IN_PATCHES_OF_14[:-1]),
-    "vit_s16": Candidate(0.25, (96, 128, 160, 224)),
+    "vit_s16": Candidate(0.35, (96, 128, 160, 224)),
     "mobilenetv3_large": Candidate(0.06, _STRIDED[:-1]),
 }
+
+SMALL_BACKBONES = (DEFAULT, "efficientnet_b0", "mobilenetv3_large")
+"""The first that keeps a sweep's limits is the one that it starts from."""
 
 
 def candidate(name: str) -> Candidate:
@@ -47,8 +50,8 @@ Team = tuple[Member, ...]
 
 def joined(team: Team, member: Member) -> Team:
     """It takes the place of the same backbone at another side."""
-    order = [*BACKBONES, member.name]
-    others = (other for other in team if other.name != member.name)
+    others = [other for other in team if other.name != member.name]
+    order = [*BACKBONES, *(own.name for own in (*others, member))]
     return tuple(sorted((*others, member), key=lambda own: order.index(own.name)))
 
 

@@ -10,7 +10,8 @@ from sweeps.store.records import Trial
 from trainer.cache.store import is_worth_keeping
 from trainer.config import sharing
 from trainer.config.freezing import stage_at
-from trainer.config.settings import AugmentSettings, Settings
+from trainer.config.inputs import AugmentSettings
+from trainer.config.settings import Settings
 from trainer.data.listing import TEST, TRAIN, VALIDATION
 from trainer.inputs.sampling import FEWEST_OF_A_CLASS
 from trainer.models.profiles import Block, profile, reading_beats_computing
@@ -29,16 +30,16 @@ HOST_FACTORS, SECONDS_OF_DOUBT = (0.5, 8), 2
 _profile = lru_cache(maxsize=256)(profile)
 
 
-def _blocks(settings: Settings) -> list[Block]:
+def model_blocks(settings: Settings) -> list[Block]:
     return [block for member in settings.members for block in _profile(member.backbone, member.side)]
 
 
 def model_flops(settings: Settings) -> float:
-    return sum(block.flops for block in _blocks(settings))
+    return sum(block.flops for block in model_blocks(settings))
 
 
 def model_parameters(settings: Settings) -> float:
-    return sum(block.parameters for block in _blocks(settings))
+    return sum(block.parameters for block in model_blocks(settings))
 
 
 class Cost(NamedTuple):
@@ -73,13 +74,15 @@ class Estimator:
         return min(sample / max(self.counts[TRAIN], 1), 1)
 
     def _pieces(self, settings: Settings) -> Iterator[_Piece]:
+        if settings.train.teacher:
+            yield from self._pieces(settings.teacher_part)
         if settings.blends:
             yield from self._pieces(settings.frozen_part)
             settings = settings.tuned_part
         if settings.freeze.head_epochs or settings.freeze.head_start != "none":
             yield from self._pieces(settings.for_head_start())
         for member in settings.members:
-            seconds = sum(BUILD_PER_BLOCK + BUILD_PER_PARAMETER * block.parameters for block in _blocks(member))
+            seconds = sum(BUILD_PER_BLOCK + BUILD_PER_PARAMETER * block.parameters for block in model_blocks(member))
             yield _Piece(sharing.network(member), seconds, is_on_host=True)
             if settings.solves:
                 yield from self._frozen(member.model_copy(update={"augment": AugmentSettings()}), 1)
@@ -180,10 +183,10 @@ class Estimator:
             self._done.clear()
 
     def export_seconds(self, settings: Settings) -> float:
-        saving = sum(EXPORT_PER_BLOCK + EXPORT_PER_PARAMETER * block.parameters for block in _blocks(settings))
+        saving = sum(EXPORT_PER_BLOCK + EXPORT_PER_PARAMETER * block.parameters for block in model_blocks(settings))
         speed = self.speed
         passes = (
-            speed.factors(own.backbone.name)[0] * pass_seconds(own, speed.weighed(_blocks(own), as_saved=True))
+            speed.factors(own.backbone.name)[0] * pass_seconds(own, speed.weighed(model_blocks(own), as_saved=True))
             for own in settings.members
         )
         return self._host_factor * saving + sum(passes) * (self.counts[TEST] + self._images_for_reference(settings))

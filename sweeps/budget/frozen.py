@@ -12,11 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeps.budget.candidates import BACKBONES, USUAL_SIDE, Member, Team, candidate, expected_gain, joined
+from sweeps.budget.candidates import (
+    BACKBONES,
+    SMALL_BACKBONES,
+    USUAL_SIDE,
+    Member,
+    Team,
+    candidate,
+    expected_gain,
+    joined,
+)
 from sweeps.budget.outlook import Outlook, Step
 from sweeps.search.plan import FIRST_STAGE
 from sweeps.search.space import Point
-from sweeps.store.records import PROBING, Trial
+from sweeps.store.records import PROBING, TEACHING, Trial
 from trainer.data.listing import TRAIN
 from trainer.models.registry import DEFAULT
 
@@ -24,6 +33,7 @@ FRAMES = (448, 320, 224, 160, 128, 96, 64, 32)
 """The sides that images are decoded at. All trials have the same, so that they share features."""
 LEAST_FRAME = 128
 FIRST_SHARE, FRAME_SHARE, LARGE_FRAME_SHARE, PROBING_SHARE = 0.15, 0.4, 0.15, 0.25
+DEAREST_PROBE = 0.1
 """Of the budget."""
 LEAST_SAMPLE, MOST_SAMPLE, SAMPLE_PER_CLASS = 300, 1000, 3
 MANY_IMAGES, MANY_OF_A_CLASS, NOTABLE_ERROR = 4000, 50, 0.02
@@ -62,12 +72,27 @@ def error_of(trial: Trial) -> float:
 class Frozen:
     def __init__(self, outlook: Outlook) -> None:
         self._outlook, dataset = outlook, outlook.dataset
-        self.first_name = outlook.config.backbone.name if outlook.has_own_backbone else DEFAULT
-        self.names = [self.first_name] if outlook.has_own_backbone else [*BACKBONES]
         images = dataset.counts[TRAIN]
         self.needs_views = bool(np.median(np.bincount(dataset.labels(TRAIN))) <= 1)
         sample = max(min(images // 6, MOST_SAMPLE), LEAST_SAMPLE, SAMPLE_PER_CLASS * len(dataset.classes))
         self._sample = sample if 2 * sample <= images and "train.sample" not in outlook.pins else None
+
+    @property
+    def first_name(self) -> str:
+        """Under a limit, the strongest that keeps it at a useful side, and else the smallest."""
+        outlook = self._outlook
+        if outlook.has_own_backbone or not outlook.config.sweep.has_limits:
+            return outlook.config.backbone.name if outlook.has_own_backbone else DEFAULT
+        if earlier := next(
+            (own for own in outlook.trials if (own.stage, own.state) == (FIRST_STAGE, "complete")), None
+        ):
+            return earlier.params["backbone"]
+        fitting = (name for name in SMALL_BACKBONES if outlook.keeps_limits(self.point((Member(name, LEAST_FRAME),))))
+        return next(fitting, SMALL_BACKBONES[-1])
+
+    @property
+    def names(self) -> list[str]:
+        return [*dict.fromkeys([self.first_name, *(() if self._outlook.has_own_backbone else BACKBONES)])]
 
     @cached_property
     def frame(self) -> int:
@@ -140,13 +165,19 @@ class Frozen:
     def _measured(self, stage: str) -> dict[Team, Trial]:
         """The plain trials of teams, the earliest first."""
         point = self.probe if stage == PROBING else self.point
-        complete = (trial for trial in self._outlook.trials if (trial.stage, trial.state) == (stage, "complete"))
+        stages = (stage,) if stage == PROBING else (FIRST_STAGE, TEACHING)
+        complete = (trial for trial in self._outlook.trials if trial.stage in stages and trial.state == "complete")
         teams = ((self.team_of(trial), trial) for trial in complete)
         return {team: trial for team, trial in teams if trial.params == self._outlook.free(point(team))}
 
     @property
     def fitted(self) -> list[Trial]:
-        return [*self._measured(FIRST_STAGE).values()]
+        return [trial for trial in self._measured(FIRST_STAGE).values() if not trial.is_teacher]
+
+    @property
+    def strongest(self) -> Trial | None:
+        """Whatever the limits."""
+        return min(self._measured(FIRST_STAGE).values(), key=loss_of, default=None)
 
     @property
     def best(self) -> Trial | None:
@@ -172,6 +203,11 @@ class Frozen:
         if not teams:
             raise outlook.refusal(self.point((self.members(self.first_name)[-1],)))
         own = [trial for trial in outlook.trials if trial.state == "unfinished"]
+        if not (kept := [team for team in teams if outlook.keeps_limits(self.point(team))]):
+            # Only measuring it can tell for sure.
+            yield from [Step(self.point(teams[0]), is_needed=True)] * (not outlook.expects_a_model)
+            return
+        teams = kept
         least = outlook.added_seconds(self.point(teams[0]))
 
         def is_soon(team: Team) -> bool:
@@ -213,10 +249,13 @@ class Frozen:
                 found[member] = found[member.name] = max(1 + TRUST_IN_A_PROBE * (ratio - 1), LEAST_PROMISE)
         return found
 
-    def growth(self, best: Trial, price: Price) -> Iterator[Step]:
-        """The changes that promise more than their time would bring elsewhere, the most rewarding first."""
+    def growth(self, best: Trial, price: Price, seconds_to_teach: float | None = None) -> Iterator[Step]:
+        """The changes that promise more than their time would bring elsewhere, the most rewarding first.
+
+        A teacher has a time of its own, and need not keep the limits.
+        """
         outlook, team, surprises = self._outlook, self.team_of(best), self._surprises()
-        left = outlook.left - outlook.ending()
+        left = min(outlook.left - outlook.ending(), math.inf if seconds_to_teach is None else seconds_to_teach)
         running = (trial for trial in outlook.trials if trial.state == "unfinished")
         busy = {member.name for trial in running for member in self.team_of(trial) if member not in team}
         # Where one backbone has disappointed, as on drawings, the others will too.
@@ -225,6 +264,8 @@ class Frozen:
         for member in (member for name in self.names if name not in busy for member in self.members(name)):
             point, expected = self.point(joined(team, member)), expected_gain(team, member)
             if expected <= 0 or outlook.trial_of(point):
+                continue
+            if seconds_to_teach is None and not outlook.keeps_limits(point):
                 continue
             if (seconds := max(outlook.added_seconds(point), 0)) < left:
                 promise = expected * surprises.get(member, surprises.get(member.name, usual))
@@ -236,6 +277,9 @@ class Frozen:
             # With its features at hand, all images cost hardly more than the sample.
             is_dear = may_probe and outlook.seconds(self.point(larger)) > 1.5 * outlook.seconds(self.probe(larger))
             probes = [self.probe(team), self.probe(larger)] if is_dear else []
+            dearest = DEAREST_PROBE * outlook.budget.seconds * outlook.workers
+            if self.sample and price.rate and outlook.seconds(self.probe(larger)) > dearest:
+                continue
             yield from (Step(probe, PROBING) for probe in probes)
             if all((trial := outlook.trial_of(probe)) and trial.state == "complete" for probe in probes):
                 yield Step(self.point(larger))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from sweeps.budget.estimate import Estimator, model_flops
+from sweeps.budget.estimate import START, Estimator, model_flops
+from sweeps.budget.limits import Limits, converting_seconds
 from sweeps.budget.speed import Speed
 from sweeps.config import keys
 from sweeps.search.plan import FIRST_STAGE, Plan
@@ -17,11 +18,14 @@ from sweeps.search.time_budget import TimeBudget
 from sweeps.store.records import PROBING, Trial, ranked
 from trainer.config.settings import Settings
 from trainer.data.dataset import Dataset
+from trainer.data.listing import TEST
 from trainer.errors import InputError
 
 SAFETY = 0.98
 MARGIN_FOR_THE_UNTIMED = 1.25
 """A frozen pass cannot be cut short, and a backbone may run slower than the others suggest."""
+DELIVERING = 1.4
+"""With loading and checking, as a multiple of converting."""
 _SIZES = ("backbone.resolution", "backbone.joined", "train.epochs", "train.sample", "head.views")
 _DECIDED_BY = {"freeze": ("freeze.depth",), "input": ("input.resolution",), "head": ("head.depths",)}
 """The keys of a point that a group's file decides, if the user has chosen one."""
@@ -55,7 +59,8 @@ class Outlook:
         self.estimator.learn_from(self.trials, keeps_work=homes <= 1)
         self.leaders = ranked(self.trials, self.config.objective[0])[: self.config.sweep.leaders]
         self._leading = [trial.typed_settings() for trial in self.leaders]
-        self._with_folds, self._export_seconds = cache(self._all_folds), cache(self.estimator.export_seconds)
+        self._limits = Limits(self.config, len(dataset.classes), self.trials)
+        self._with_folds, self.export_seconds = cache(self._all_folds), cache(self._export_seconds)
         self.repeat_seconds = cache(self._repeat_seconds)
 
     @property
@@ -104,6 +109,10 @@ class Outlook:
         names = [member.name for member in settings.backbone.members] if settings else []
         return settings if all(self._has_weights.get(name, True) for name in names) else None
 
+    def keeps_limits(self, point: Point) -> bool:
+        """Whether it is allowed, and expected to be small and quick enough."""
+        return bool((settings := self.settings(point)) and self._limits.are_kept(settings))
+
     def refusal(self, point: Point) -> InputError:
         limit = f"Even the smallest model exceeds sweep.max_flops={self.config.sweep.max_flops}. Raise it."
         return InputError(self.plan.settle(self.free(point))[1] or limit)
@@ -132,14 +141,31 @@ class Outlook:
 
     def seconds(self, point: Point) -> float:
         """Of the trial alone. Infinite if it is not allowed."""
-        return self._with_folds(settings) if (settings := self.settings(point)) else math.inf
+        if not (settings := self.settings(point)):
+            return math.inf
+        is_measured = self.config.measures and "train.sample" not in point and self._limits.are_kept(settings)
+        return self._with_folds(settings) + (self._limits.measuring_seconds(settings) if is_measured else 0)
+
+    def _export_seconds(self, settings: Settings) -> float:
+        seconds = self.estimator.export_seconds(settings)
+        if not self.config.sweep.has_limits:
+            return seconds
+        return (
+            START
+            + seconds
+            + DELIVERING * converting_seconds(settings)
+            + self._limits.scoring_seconds(settings, self.dataset.counts[TEST])
+        )
 
     def ending(self, point: Point | None = None) -> float:
         """What follows the last trial if this one leads: the repeats of the leaders, and saving the winner."""
-        sweep, new = self.config.sweep, [settings] if point and (settings := self.settings(point)) else []
+        sweep, new = (
+            self.config.sweep,
+            [settings] if point and self.keeps_limits(point) and (settings := self.settings(point)) else [],
+        )
         if not (leaders := [*new, *self._leading]):
             return 0
-        saving = max(map(self._export_seconds, leaders[: len(new) + 1]))
+        saving = max(map(self.export_seconds, leaders[: len(new) + 1]))
         if not sweep.confirm:
             return saving
         repeats = sorted(map(self.repeat_seconds, leaders))[-sweep.leaders :]

@@ -1,20 +1,11 @@
-"""What the commands share on the command line: the settings that they take, and how they answer."""
+"""The settings that the commands take on the command line."""
 
-import json
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from rich.console import Console
-
-from sweeps.cli.console import one_line, plain_console
-from sweeps.cli.streams import data_output
 from sweeps.config.composer import Composer
 from sweeps.config.config_files import ConfigFiles
 from sweeps.config.overrides import read_overrides
 from sweeps.config.settings import Places
-from sweeps.report.spreadsheet import write_csv
 from trainer.errors import InputError
 
 
@@ -34,12 +25,6 @@ def take_target_as_data(arguments: Namespace) -> None:
         arguments.overrides.append(word if is_named else f"data.path={word}")
 
 
-def answer(arguments: Namespace, as_json: Callable[[], Any], show: Callable[[Console], None]) -> None:
-    show(plain_console(stderr=arguments.json))
-    if arguments.json:
-        print(json.dumps(as_json(), allow_nan=False), flush=True)
-
-
 def restricted_composer(arguments: Namespace, *also: str) -> Composer:
     return restricted(composer_of(arguments), arguments.command, *also)
 
@@ -56,9 +41,3 @@ def restricted(composer: Composer, command: str, *also: str) -> Composer:
                 )
             raise InputError(f"A model keeps the settings that it was trained with, so {key} cannot be set here.")
     return composer
-
-
-def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    if sys.stdout.isatty():
-        rows = ([one_line(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    write_csv(data_output(), header, rows)

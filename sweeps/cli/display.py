@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.progress import (
     BarColumn,
@@ -16,10 +16,12 @@ from rich.progress import (
 from rich.table import Column
 
 from sweeps.cli.console import one_line, plain_console
-from sweeps.search.plan import Plan
-from sweeps.store.folder import SweepFolder
-from sweeps.store.records import Trial
-from trainer.scoring.metrics import Metrics, metric_name
+
+if TYPE_CHECKING:  # They take longer to import than `predict` takes with an ONNX file.
+    from sweeps.search.plan import Plan
+    from sweeps.store.folder import SweepFolder
+    from sweeps.store.records import Trial
+    from trainer.scoring.metrics import Metrics
 
 
 def _counts(trial: Trial) -> bool:
@@ -70,6 +72,8 @@ class Display:
         self._bars.update(self._task, completed=done, total=total, visible=done < total)
 
     def begin(self, folder: SweepFolder, plan: Plan, earlier: Sequence[Trial]) -> None:
+        from trainer.scoring.metrics import metric_name
+
         self._metric = metric_name(plan.config.objective[0])
         if folder.note:
             self.note(folder.note)
@@ -105,7 +109,9 @@ class Display:
         outcome = f"{self._metric} {trial.metrics[self._metric]:.3f}" if self._metric in trial.metrics else trial.reason
         if trial.state == "complete" and "loo_accuracy" in trial.metrics:
             outcome += f", loo_accuracy {trial.metrics['loo_accuracy']:.3f}"
-        state = "probed" if trial.is_probe and trial.state == "complete" else trial.state
+        state: str = trial.state
+        if trial.is_probe and state == "complete":
+            state = "tried as a teacher" if trial.is_teacher else "probed"
         line = f"Trial {trial.number} {state} in {trial.seconds:.1f} s: {outcome}  {trial.label}"
         self.console.print(
             one_line(line.rstrip()), style="red" * (trial.state == "failed"), soft_wrap=not self.console.is_terminal

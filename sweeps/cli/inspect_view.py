@@ -9,7 +9,8 @@ from rich.table import Table
 from sweeps.cli.console import one_line
 from trainer.data.dataset import Dataset
 from trainer.data.inspection import inspect_dataset
-from trainer.data.listing import SPLITS, some
+from trainer.data.listing import SPLITS
+from trainer.text import some
 
 _MAX_CLASS_ROWS = 40
 _MAX_EXAMPLES = 15

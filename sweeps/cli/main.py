@@ -44,7 +44,9 @@ COMMANDS = {
         "sweeps.cli.commands.evaluate:evaluate", 1, has_worker=True, options=("model", "split", "csv", "per_image")
     ),
     "export": Command(
-        "sweeps.cli.commands.export:export", 1, options=("model", "to", "format", "familiar", "overwrite")
+        "sweeps.cli.commands.export:export",
+        1,
+        options=("model", "to", "format", "quantize", "allow_loss", "familiar", "overwrite"),
     ),
     "compare": Command("sweeps.cli.commands.compare:compare", 2, has_worker=True),
     "refit": Command("sweeps.cli.commands.refit:refit", 1, has_worker=True),
@@ -99,7 +101,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--port", type=int, help="the port for `ui`")
     use = parser.add_argument_group("predict, evaluate and export")
     use.add_argument(
-        "--model", help="a sweep's name, SWEEP/refit, SWEEP/ensemble, a .keras file, or what `export` wrote"
+        "--model",
+        help="a sweep's name, SWEEP:TRIAL, SWEEP/refit, SWEEP/ensemble, a .keras file, or what `export` wrote",
     )
     use.add_argument("--top-k", "--top", type=int, metavar="K", help="predict the K likeliest classes")
     use.add_argument("--label", metavar="CLASS", help="explain this class, and not the predicted one")
@@ -110,6 +113,8 @@ def _parser() -> argparse.ArgumentParser:
         "--to", metavar="PLACE", help="the folder to write to; for export also s3://BUCKET/PREFIX or models:/NAME"
     )
     use.add_argument("--format", action="append", help="export also as savedmodel, onnx or litert; join with commas")
+    use.add_argument("--quantize", choices=["int8"], type=str.lower, help="write ONNX and LiteRT files in int8")
+    use.add_argument("--allow-loss", type=float, metavar="POINTS", help="the accuracy that int8 may cost; by default 1")
     use.add_argument("--familiar", action="store_true", default=None, help="those formats also tell unfamiliar images")
     use.add_argument("--overwrite", action="store_true", default=None, help="replace an earlier export")
     return parser
@@ -212,7 +217,8 @@ def _dispatch(words: Sequence[str]) -> int:
     if not command.has_worker:
         return _answered(pkgutil.resolve_name(command.function)(arguments))
     # First of all, so that the worker loads TensorFlow while this process reads the settings and the data.
-    with LocalWorker() as worker:
+    runs_here = arguments.command in ("predict", "evaluate") and (arguments.model or "").lower().endswith(".onnx")
+    with LocalWorker(is_lazy=True) if runs_here else LocalWorker() as worker:
         status = pkgutil.resolve_name(command.function)(arguments, worker)
     return _answered(status, is_needed=command is not SWEEP)
 

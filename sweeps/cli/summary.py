@@ -21,6 +21,7 @@ from sweeps.report.verdict import Verdict
 from sweeps.report.warnings import SweepWarning
 from sweeps.report.wording import (
     baseline,
+    delivery,
     epochs_legend,
     epochs_of,
     explanation,
@@ -34,8 +35,7 @@ from sweeps.report.wording import (
     times_scored,
 )
 from sweeps.search.plan import Plan
-from sweeps.store.records import Trial, left_out_metrics, ranked, short_names, shorten
-from trainer.export.model_files import MODEL_FILE
+from sweeps.store.records import Trial, left_out_metrics, measured_costs, ranked, short_names, shorten
 from trainer.scoring.metrics import metric_name
 
 MAX_ROWS = 30
@@ -104,7 +104,7 @@ def _ranking(result: Result, verdict: Verdict, rows: Sequence[Trial], width: int
     keys = [*dict.fromkeys(key for trial in rows for key in trial.params)]
     names = short_names(keys)
     metrics = [*dict.fromkeys([*map(metric_name, objectives), "val_accuracy", "val_loss"])]
-    metrics += left_out_metrics(rows, objectives[0])
+    metrics += left_out_metrics(rows, objectives[0]) + [own for own in measured_costs(rows) if own not in metrics]
     if len(result.plan.stages) > 1 and "flops" not in metrics:
         metrics.append("flops")
 
@@ -153,7 +153,9 @@ def _print_remarks(result: Result, console: Console) -> None:
     def kind(trial: Trial) -> str:
         if trial.repeats is not None:
             return "more with other seeds"
-        return "probed on a sample" if trial.is_probe and trial.state == "complete" else trial.state
+        if trial.is_probe and trial.state == "complete":
+            return "tried as a teacher" if trial.is_teacher else "probed on a sample"
+        return trial.state
 
     states = Counter(map(kind, result.trials))
     console.print("Trials: " + ", ".join(f"{count} {state}" for state, count in states.items()) + ".")
@@ -211,13 +213,17 @@ def print_result(result: Result, console: Console) -> None:
     if len(result.trials) > 1:
         print_verdict(verdict, not result.plan.is_budgeted, console)
     print_warnings(result.contents.warnings, console)
-    best, model = verdict.best, result.folder.model / MODEL_FILE
+    best, model = verdict.best, result.contents.model_file
     console.print(f"Best:       trial {best.number}{', on synthetic data' * result.dataset.synthetic}", style="bold")
     if best.params:
         console.print(f"Settings:   {settings_of(best)}")
     _print_scores(result.contents, len(best.folds), console)
     if result.plan.is_budgeted or best.typed_settings().backbone.joined:
         console.print(f"To run:     {running_cost(best, result.contents.model_bytes)}")
+    if delivered := result.contents.delivered:
+        console.print(f"Delivered:  {delivery(delivered)}")
+    elif timed_on := result.contents.timed_on:
+        console.print(f"Timed on:   {timed_on}")
     if small := result.contents.small_model:
         console.print(f"Small:      {small_beside(small, verdict)}")
     console.print(f"Model:      {model}")

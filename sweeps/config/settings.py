@@ -1,5 +1,6 @@
 """The settings around a trial: what to search, where to run it and where the results go."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from sweeps.executors.settings import ExecutorSettings
 from sweeps.tracking.settings import TrackingSettings
 from trainer.cache.store import Cache
 from trainer.config.base import Section
-from trainer.config.settings import Settings
+from trainer.config.settings import MEASURED_COSTS, Settings
 
 MAX_NAME_BYTES = 200
 
@@ -55,6 +56,10 @@ class SweepSettings(SearchSettings):
     """Skip points where resolution² × batch size is larger."""
     max_flops: float | None = Field(None, gt=0)
     """Skip points whose model needs more multiply-adds per image."""
+    max_latency_ms: float | None = Field(None, gt=0)
+    """Skip points whose ONNX file takes longer for one image, on one thread of this machine."""
+    max_model_mb: float | None = Field(None, gt=0)
+    """Skip points whose ONNX file is larger, even with int8 weights. A megabyte is a million bytes."""
     max_memory_gb: float | None = Field(None, gt=0)
     """Skip points whose weights, optimiser state and activations are estimated to need more."""
     scaling_tolerance: float | None = Field(None, gt=0)
@@ -65,6 +70,17 @@ class SweepSettings(SearchSettings):
     @property
     def confirms_unasked(self) -> bool:
         return self.confirm is None
+
+    @property
+    def has_limits(self) -> bool:
+        """On the delivered file."""
+        return bool(self.max_latency_ms or self.max_model_mb)
+
+    def exceeded(self, costs: Mapping[str, float]) -> str | None:
+        for name, unit, key in (("size", "MB", "max_model_mb"), ("latency", "ms", "max_latency_ms")):
+            if (limit := getattr(self, key)) and costs.get(name, 0) > limit:
+                return f"{costs[name]:.3g} {unit} exceed sweep.{key}={limit:g}"
+        return None
 
     @field_validator("name")
     @classmethod
@@ -107,6 +123,15 @@ class Places(Section):
 
 class Config(Places, Settings):
     sweep: SweepSettings = SweepSettings()
+
+    @property
+    def ranks_by_measured_cost(self) -> bool:
+        return not {*self.objective}.isdisjoint(MEASURED_COSTS)
+
+    @property
+    def measures(self) -> bool:
+        """Whether models are converted, to be sized and timed."""
+        return self.sweep.has_limits or self.ranks_by_measured_cost
 
     def of_trial(self) -> Settings:
         """Without the places, which may hold credentials and differ between machines."""

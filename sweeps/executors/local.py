@@ -98,17 +98,19 @@ class _Process:
 
 
 class LocalWorker:
-    """Starts at once, and again whenever a job finds it gone."""
+    """Starts at once unless it is lazy, and whenever a job finds it gone."""
 
     home = "this machine"
 
-    def __init__(self, environment: Mapping[str, str] | None = None, hang_seconds: float | None = None) -> None:
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, hang_seconds: float | None = None, *, is_lazy: bool = False
+    ) -> None:
         self.created = time.monotonic()
         """About when the command began, from which `sweep.timeout` counts."""
         self.on_device: Callable[[str, str], object] = lambda device, precision: None
         """Called as training begins, and again if the process or the precision changes."""
         self._environment, self._hang_seconds = dict(environment or {}), hang_seconds
-        self._process: _Process | None = _Process(self._environment)
+        self._process: _Process | None = None if is_lazy else _Process(self._environment)
         self._is_closed, self._working, self._changing = False, threading.RLock(), threading.RLock()
 
     def __enter__(self) -> Self:

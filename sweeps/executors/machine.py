@@ -9,6 +9,9 @@ from sweeps.executors.settings import ExecutorSettings
 from trainer.worker.gpus import DEVICE, GPUS, visible_gpus
 from trainer.worker.startup import thread_variables, worker_threads
 
+FOR_CONVERTING = {GPUS: "", "KERAS_BACKEND": "tensorflow"}
+"""A GPU rounds too coarsely to check a converted file against, and would leave its own kernels in it."""
+
 
 def device_variables(settings: ExecutorSettings) -> dict[str, str]:
     return {"auto": {}, "gpu": {DEVICE: "gpu"}, "cpu": {DEVICE: "cpu", GPUS: ""}}[settings.device]

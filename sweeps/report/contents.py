@@ -1,9 +1,11 @@
 """What a report says. All of it comes from the sweep's folder, but for the pictures of mistakes."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sweeps.report.advice.commands import Commands
@@ -14,12 +16,22 @@ from sweeps.report.importance import importances
 from sweeps.report.mistakes import Images, Mistake, surest_mistakes
 from sweeps.report.scores import Scores
 from sweeps.report.verdict import LeftOut, Verdict, judge
-from sweeps.report.warnings import SweepWarning, collected, of_the_scores
+from sweeps.report.warnings import SweepWarning, collected, lost_in_int8, of_the_scores
 from sweeps.report.wording import kept_epoch
 from sweeps.store.clusters import Clusters
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import Trial, asked_for, averaged, by_setting, left_out_metrics, ranked, small_model, winner
-from trainer.export.model_files import MODEL_FILE
+from sweeps.store.records import (
+    Trial,
+    asked_for,
+    averaged,
+    by_setting,
+    left_out_metrics,
+    measured_costs,
+    ranked,
+    small_model,
+    winner,
+)
+from trainer.export.model_files import DELIVERED, MODEL_CARD, MODEL_FILE
 from trainer.inputs.views import evaluation_view
 from trainer.scoring.metrics import VALIDATION_METRICS, Metrics, metric_name
 from trainer.scoring.per_class import Confusion, most_confused
@@ -129,9 +141,23 @@ class Contents:
         return self.verdict is not None and self.folder.state.exported == self.verdict.best.number
 
     @property
+    def delivered(self) -> dict[str, Any] | None:
+        """What is known of the file that keeps the sweep's limits."""
+        card = self.folder.model / MODEL_CARD
+        return json.loads(card.read_bytes()).get(DELIVERED) if self.has_model and card.exists() else None
+
+    @property
+    def model_file(self) -> Path:
+        return self.folder.model / (delivered["file"] if (delivered := self.delivered) else MODEL_FILE)
+
+    @property
     def model_bytes(self) -> int | None:
-        file = self.folder.model / MODEL_FILE
-        return file.stat().st_size if self.has_model and file.exists() else None
+        return self.model_file.stat().st_size if self.has_model and self.model_file.exists() else None
+
+    @property
+    def timed_on(self) -> str:
+        machines = [trial.timed_on for trial in self.trials] + [(self.delivered or {}).get("timed_on", "")]
+        return "; ".join(dict.fromkeys(filter(None, machines)))
 
     @cached_property
     def small_model(self) -> Trial | None:
@@ -155,6 +181,7 @@ class Contents:
         return of_the_scores(self.scores, self.verdict.chances) + collected(
             ("still_improving", still_improving(self._cut_off, self.verdict, is_budgeted=not self.can_confirm)),
             *(("edge_of_space", edge.warning) for edge in self._edges),
+            ("lost_in_int8", lost_in_int8(self.delivered)),
         )
 
     @cached_property
@@ -190,6 +217,8 @@ class Contents:
         return {
             "verdict": self.verdict and self.verdict.as_json(),
             "baseline": self.scores and self.scores.baseline_as_json(),
+            DELIVERED: self.delivered,
+            "timed_on": self.timed_on or None,
             "small_model": self.small_model and self.small_model.number,
             "warnings": [*map(asdict, self.warnings)],
             "next": [step.as_json() for step in self.next_steps],
@@ -226,6 +255,7 @@ class Contents:
             "val_accuracy",
             "val_loss",
             *left_out_metrics(self.ranking, self.objectives[0]),
+            *measured_costs(self._scored),
             "flops",
             "seconds",
         ]

@@ -63,7 +63,8 @@ class Result:
     def as_json(self) -> dict[str, Any]:
         test = self.contents.scores and self.contents.scores.test
         best = self.best and self._trial(self.best) | {
-            "model": str(self.folder.model / MODEL_FILE),
+            "model": str(self.contents.model_file),
+            "keras_model": str(self.folder.model / MODEL_FILE),
             "model_bytes": self.contents.model_bytes,
             "model_uri": self.runs.model_uri,
             "test": self.folder.state.test,

@@ -1,7 +1,8 @@
 """What a reader must know before trusting a sweep's scores. The terminal, the JSON, the page and Python show these."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sweeps.report.wording import class_name, counted, listed, spelled
 
 FEW_IMAGES = 3
 """With fewer in a class, even a good model can hardly be told from guessing."""
+NOTABLE_LOSS = 0.01 + 1e-9
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,15 @@ def not_independent(seen: int | None) -> str | None:
     return (
         f"The test score runs high: the training or validation split has a copy, or an image of the same group, "
         f"of {counted(seen, 'test image')}. `python -m trainer inspect` shows the copies and the divided groups."
+    )
+
+
+def lost_in_int8(delivered: Mapping[str, Any] | None) -> str | None:
+    if not (found := (delivered or {}).get("rounding")) or found["float32"] - found["int8"] <= NOTABLE_LOSS:
+        return None
+    return (
+        f"With the int8 weights that sweep.max_model_mb needs, {found['split']} accuracy is {found['int8']:.3f}, "
+        f"against {found['float32']:.3f} in float32. A higher limit leaves more of them in float."
     )
 
 

@@ -1,7 +1,8 @@
 """The verdict in plain words, the same in the terminal and on the page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 from sweeps.config.notation import pinned
 from sweeps.report.advice.shell import pasteable
@@ -38,7 +39,7 @@ def spelled(quality: str) -> str:
 
 def heading(metric: str) -> str:
     """A trial's metric `seconds` is what it would cost alone, which is not the time that it took in the sweep."""
-    return "seconds alone" if metric == "seconds" else metric
+    return {"seconds": "seconds alone", "latency": "latency (ms)", "size": "size (MB)"}.get(metric, metric)
 
 
 def listed(names: Sequence[str]) -> str:
@@ -102,6 +103,13 @@ def running_cost(trial: Trial, file_bytes: int | None = None) -> str:
     flops, parameters = (compact(trial.metrics[name]) for name in ("flops", "parameters"))
     size = f", {file_bytes / 1e6:,.1f} MB" if file_bytes else ""
     return f"{backbones}: {flops} multiply-adds per image, {parameters} parameters{size}"
+
+
+def delivery(facts: Mapping[str, Any]) -> str:
+    return (
+        f"{facts['file']} with {facts['weights']} weights, {facts['size']:.2f} MB, and {facts['latency']:.1f} ms "
+        f"for an image on {facts['timed_on']}"
+    )
 
 
 def small_beside(small: Trial, verdict: Verdict) -> str:
@@ -260,18 +268,12 @@ def _cheapest(verdict: Verdict) -> str:
     return f"{text} The validation images are too few to rule out so wide a gap, so prefer trial {best.number}."
 
 
-def _ignores_the_seed(trial: Trial) -> bool:
-    if not trial.settings or not (settings := trial.typed_settings()).solves:
-        return False
-    return not (settings.views or settings.train.sample or settings.backbone.weights == "random")
-
-
 def _seeds(verdict: Verdict, can_confirm: bool) -> str:
     metric, number = metric_name(verdict.objective), verdict.best.number
     scores = verdict.seed_scores.get(number, [])
     if _only_seeds_differ(verdict):
         scores = [trial.metrics[metric] for trial in (verdict.best, *verdict.tied)]
-    if not scores and not verdict.ahead and _ignores_the_seed(verdict.best):
+    if not scores and not verdict.ahead and verdict.best.ignores_the_seed:
         return ""
     if not scores:
         advice = " To measure it, add sweep.confirm=3." if can_confirm else ""

@@ -111,7 +111,7 @@ class Confirmation:
     def _has_time_for(self, leader: Trial) -> bool:
         if not (outlook := self._outlook):
             return True
-        outlook.budget.reserve = outlook.estimator.export_seconds(outlook.leaders[0].typed_settings())
+        outlook.budget.reserve = outlook.export_seconds(outlook.leaders[0].typed_settings())
         return outlook.budget.allows(outlook.repeat_seconds(leader.typed_settings()))
 
     def _asked(self) -> list[Repeat]:

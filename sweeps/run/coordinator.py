@@ -1,5 +1,7 @@
 """Runs a plan: walks through its stages, keeps the workers supplied with trials, and has the winner saved."""
 
+from itertools import islice
+
 from sweeps.budget.outlook import Outlook
 from sweeps.budget.speed import Speed
 from sweeps.cli.display import Display
@@ -23,6 +25,7 @@ from sweeps.store.starting import save_config
 from trainer.data.dataset import Dataset
 
 MOST_LOOKAHEAD = 32
+MOST_MEASURED_FIRST = 1000
 LOOKAHEAD_PER_WORKER = 8
 MOST_BUDGETED_WORKERS = 32
 """`sweep=auto` knows no more trials that are worth running at once."""
@@ -90,6 +93,8 @@ class Coordinator:
         with self._pool.away():
             publisher.while_the_model_is_saved()
         self._pool.finish()
+        if result.verdict and not stopped:
+            self._scheduler.keep(result.verdict.cheapest)
         self._pool.close()
         self._scheduler.tracker.conclude(best, publisher.files(), description(result.contents))
         return result
@@ -110,10 +115,19 @@ class Coordinator:
             return [leader.params for leader in leaders[: stage.from_best]]
         raise Stopped(f"No trial of the first stage succeeded, so {stage.name} has no start.")
 
+    def _measure_first(self, stage: Stage, start: Point) -> None:
+        """A new shape waits for all workers to stop, so the workers would else take the shapes one by one."""
+        for point in islice(self._plan.grid(stage, start), stage.n_trials or MOST_MEASURED_FIRST):
+            self._scheduler.stop_if_due()
+            if settings := self._plan.settle(point)[0]:
+                self._scheduler.gauge.costs(settings)
+
     def _try_all(self, stage: Stage, start: Point) -> bool:
         """Returns, once all trials have stopped, whether any was skipped after it had been counted."""
         scheduler, size = self._scheduler, self._pool.size
         lookahead = 0 if size == 1 or stage.sampler == "tpe" else min(LOOKAHEAD_PER_WORKER * size, MOST_LOOKAHEAD)
+        if size > 1 and stage.sampler == "grid" and self._config.measures:
+            self._measure_first(stage, start)
         self._pool.wait_for_room(lookahead)
         for point in scheduler.searches[stage.name].proposals(start):
             scheduler.stop_if_due()

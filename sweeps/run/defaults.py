@@ -6,7 +6,8 @@ from sweeps.config.defaults import FOR_RARE_CLASSES, Defaults, todays_defaults
 from sweeps.search.plan import Plan
 from sweeps.store.records import shorten
 from trainer.data.dataset import Dataset
-from trainer.data.listing import TRAIN, VALIDATION, some
+from trainer.data.listing import TRAIN, VALIDATION
+from trainer.text import some
 
 DOMINANT_SHARE = 0.78
 """A little under 4 to 1, so that the rounding of splits does not decide for such data."""

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.executors.base import Worker
+from sweeps.run.delivery import deliver
+from sweeps.run.gauge import Gauge
 from sweeps.run.runner import Runner
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Trial
@@ -46,26 +48,28 @@ def _with_one_retry(runner: Runner, worker: Worker, task: str, job: Job, report:
         return runner.run(worker, task, job, runner.display.progress, report)
 
 
-def _train_again(runner: Runner, worker: Worker, best: Trial) -> None:
+def train_again(runner: Runner, worker: Worker, trial: Trial) -> None:
     """Another device may end elsewhere, so these weights get predictions of their own."""
     folder = runner.folder
-    runner.display.note(f"The weights of trial {best.number} are not kept, so it is trained again.")
-    job = runner.job(best, folder.files(best.number))
-    outcome = _with_one_retry(runner, worker, "train", job, lambda epoch, _: best.stop_at(epoch))
+    runner.display.note(f"The weights of trial {trial.number} are not kept, so it is trained again.")
+    job = runner.job(trial, folder.files(trial.number))
+    outcome = _with_one_retry(runner, worker, "train", job, lambda epoch, _: trial.stop_at(epoch))
     if outcome.state != "complete":
-        raise InputError(f"Trained again, trial {best.number} did not complete: {outcome.reason}")
-    outcome.predictions.save(_of_second_run(folder, best))
+        raise InputError(f"Trained again, trial {trial.number} did not complete: {outcome.reason}")
+    outcome.predictions.save(_of_second_run(folder, trial))
 
 
-def export_winner(runner: Runner, best: Trial, worker: Worker, seconds_left: Callable[[], float]) -> None:
+def export_winner(runner: Runner, gauge: Gauge, best: Trial, worker: Worker, seconds_left: Callable[[], float]) -> None:
     folder, state, draft = runner.folder, runner.folder.state, runner.folder.model.with_suffix(".partial")
     if not folder.weights(best.number).exists():
-        _train_again(runner, worker, best)
+        train_again(runner, worker, best)
     job = replace(runner.job(best, draft), temperature=best.metrics.get("temperature", 1))
     job = replace(job, seconds_for_maps=seconds_left() - _SECONDS_FOR_THE_REPORT)
     shutil.rmtree(draft, ignore_errors=True)
     try:
         test = _with_one_retry(runner, worker, "export", checked(job, folder, best))
+        if runner.config.sweep.has_limits:
+            test = deliver(runner, gauge, worker, best, job, test)
     except InputError:
         shutil.rmtree(draft, ignore_errors=True)
         raise

@@ -14,7 +14,7 @@ from sweeps.run.environment import software
 from sweeps.search.plan import FIRST_STAGE, Plan
 from sweeps.search.space import Point
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import Trial, TrialState
+from sweeps.store.records import TEACHING, Trial, TrialState
 from sweeps.store.trial_store import TrialStore
 from trainer.cache.store import digest
 from trainer.config.released import as_released
@@ -114,13 +114,20 @@ class Lifecycle:
             self._stop(trial, "skipped", reason or "")
             return trial
         trial.settings, trial.choices = settings.model_dump(mode="json"), self._plan.composer.choices(point)
-        trial.configuration = _configuration(settings)
+        trial.configuration, trial.is_teacher = _configuration(settings), self._plan.is_budgeted and stage == TEACHING
         if trial.configuration in self._configurations and repeats is None:
             return None
         self._configurations.add(trial.configuration)
         self.trials.append(trial)
         self._trial_store.write(trial)
         return trial
+
+    def add_costs(self, trial: Trial, costs: Metrics, machine: str) -> None:
+        trial.costs, trial.timed_on = costs, machine
+
+    def skip(self, trial: Trial, reason: str) -> None:
+        trial.metrics = trial.metrics | trial.costs
+        self._stop(trial, "skipped", reason)
 
     def begin(self, trial: Trial) -> None:
         """A worker takes it up."""
@@ -152,15 +159,12 @@ class Lifecycle:
 
     def conclude(self, trial: Trial, outcome: Outcome) -> None:
         """With the outcome over all its folds."""
-        trial.metrics = outcome.metrics | {"wall_seconds": trial.seconds}
+        trial.metrics = outcome.metrics | trial.costs | {"wall_seconds": trial.seconds}
         self._stop(trial, outcome.state, trial.reason)
 
     def crash(self, trial: Trial, reason: str) -> None:
         trial.has_crashed = True
         self._stop(trial, "failed", reason)
-
-    def skip_as_infeasible(self, trial: Trial) -> None:
-        self._stop(trial, "skipped", INFEASIBLE)
 
     def start_over(self, trial: Trial, settings: Settings) -> None:
         _reset(trial, settings)

@@ -88,7 +88,8 @@ def prepare(plan: Plan, display: Display) -> Dataset:
     from trainer.models.weights.conventions import architecture_of
     from trainer.models.weights.hub import weights_file
 
-    for backbone in dict.fromkeys(member for settings in trials for member in settings.backbone.members):
+    models = [*trials, *(settings.teacher_part for settings in trials if settings.train.teacher)]
+    for backbone in dict.fromkeys(member for settings in models for member in settings.backbone.members):
         weights_file(backbone)
         if not backbone.factory:
             architecture_of(backbone)

@@ -12,7 +12,7 @@ from sweeps.config.settings import Config
 from sweeps.executors.base import Worker
 from sweeps.run.backbones import Backbones
 from sweeps.run.folds import train_folds
-from sweeps.run.lifecycle import Lifecycle
+from sweeps.run.lifecycle import INFEASIBLE, Lifecycle
 from sweeps.run.recovery import Attempts, MemoryLimits
 from sweeps.run.worker_pool import WorkerPool
 from sweeps.store.folder import SweepFolder
@@ -92,7 +92,7 @@ class Runner:
         """Another micro-batch size is another result, so the trial starts over with it."""
         settings = trial.typed_settings()
         if (fitted := self.limits.fitted(settings)) is None:
-            self.lifecycle.skip_as_infeasible(trial)
+            self.lifecycle.skip(trial, INFEASIBLE)
         elif fitted != settings:
             sizes = fitted.input
             self._tell_of(trial, f"memory is short; batches of {sizes.batch_size} run {sizes.images_at_once} at a time")

@@ -6,7 +6,8 @@ from functools import partial
 from sweeps.cli.display import Display
 from sweeps.executors.base import Worker
 from sweeps.run.backbones import witnesses
-from sweeps.run.export import export_winner
+from sweeps.run.export import export_winner, train_again
+from sweeps.run.gauge import Gauge, this_machine
 from sweeps.run.lifecycle import Lifecycle
 from sweeps.run.runner import Runner
 from sweeps.run.worker_pool import Task, WorkerPool
@@ -16,11 +17,13 @@ from sweeps.search.sampler import Search
 from sweeps.search.space import Point
 from sweeps.search.stopping import StoppingPolicy
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import CONFIRMATION, PROBING, Trial, pareto_front, ranked
+from sweeps.store.keeping import kept_for_good, kept_meanwhile
+from sweeps.store.records import CONFIRMATION, PROBING, TEACHING, Trial
 from sweeps.tracking.sync.tracker import Tracker
 from trainer.config.settings import Settings
 from trainer.config.sharing import affinity
 from trainer.data.dataset import Dataset
+from trainer.errors import InputError, WorkerError
 from trainer.own_code.settings import references
 
 
@@ -37,7 +40,9 @@ class Scheduler:
         self._lifecycle = Lifecycle(plan, folder, self.tracker.update)
         self.trials = self._lifecycle.trials
         self.runner = Runner(plan.config, dataset, folder, pool, display, self._lifecycle)
-        stages = (*plan.stages, Stage(CONFIRMATION, ()), *[Stage(PROBING, ())] * plan.is_budgeted)
+        self.gauge = Gauge(plan.config, len(dataset.classes), self.trials, pool, display)
+        self._has_trained = False
+        stages = (*plan.stages, Stage(CONFIRMATION, ()), *[Stage(PROBING, ()), Stage(TEACHING, ())] * plan.is_budgeted)
         self.searches = {stage.name: Search(plan, stage) for stage in stages}
         self.policy = StoppingPolicy(
             plan, self.trials, started, folder.seconds_used(self.trials), dataset.counts["train"]
@@ -46,6 +51,7 @@ class Scheduler:
             self._admit(trial)
 
     def close(self) -> None:
+        self.gauge.close()
         self._lifecycle.close()
 
     def enter(
@@ -114,9 +120,23 @@ class Scheduler:
         self._pool.finish()
 
     def export(self, best: Trial) -> None:
-        export = partial(export_winner, self.runner, best, seconds_left=self.policy.seconds_left)
+        export = partial(export_winner, self.runner, self.gauge, best, seconds_left=self.policy.seconds_left)
         self._pool.submit(Task(export, affinity(best.typed_settings())))
         self._pool.start_waiting()
+
+    def keep(self, cheapest: Trial) -> None:
+        """At the sweep's end. The tie that it recommends is trained again if its weights were given up."""
+        if self._has_trained and not self._folder.weights(cheapest.number).exists():
+            self._pool.submit(Task(partial(train_again, self.runner, trial=cheapest)))
+            try:
+                self._pool.finish()
+            except (InputError, WorkerError) as error:  # The winner stands.
+                self._display.note(f"Trial {cheapest.number} has no weights: {error}")
+        self._keep_only([*kept_for_good(self.trials, self._config), cheapest])
+
+    def _keep_only(self, kept: Iterable[Trial]) -> None:
+        under_way = {trial.number for trial in self.trials if trial.state in ("unfinished", "paused")}
+        self._folder.keep_only({trial.number for trial in kept}, under_way)
 
     def stop_if_due(self) -> None:
         """A sweep that stops early still ends with a model."""
@@ -129,20 +149,31 @@ class Scheduler:
             self._pool.finish()
         raise Stopped(reason)
 
+    def _beyond_limits(self, trial: Trial) -> str | None:
+        if trial.is_probe or (trial.costs and trial.curves):
+            return None
+        if isinstance(costs := self.gauge.costs(trial.typed_settings()), str):
+            return costs
+        if costs:
+            self._lifecycle.add_costs(trial, costs, this_machine())
+        return self._config.sweep.exceeded(costs)
+
     def _submit(self, trial: Trial) -> None:
-        self._pool.submit(Task(partial(self._train, trial=trial), affinity(trial.typed_settings())))
+        if reason := self._beyond_limits(trial):
+            self._lifecycle.skip(trial, reason)
+            self._after_stop(trial)
+        else:
+            self._pool.submit(Task(partial(self._train, trial=trial), affinity(trial.typed_settings())))
 
     def _train(self, worker: Worker, trial: Trial) -> None:
         if trial.provisional_after or not self.policy.reason_to_stop():
             self.runner.train(worker, trial, self.policy.decision)
             self.policy.learn_from(trial)
+            self._has_trained = True
             self._after_stop(trial)
 
     def _after_stop(self, trial: Trial) -> None:
         """It has stopped, for now or for good."""
         self.searches[trial.stage].learn_from(trial)
         self._display.trial_ended(trial)
-        leaders = ranked(self.trials, self._config.objective[0])[: self._config.sweep.leaders]
-        front = pareto_front(self.trials, self._config.objective) if len(self._config.objective) > 1 else []
-        under_way = {trial.number for trial in self.trials if trial.state in ("unfinished", "paused")}
-        self._folder.keep_only({kept.number for kept in leaders + front}, under_way)
+        self._keep_only(kept_meanwhile(self.trials, self._config))

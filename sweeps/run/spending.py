@@ -6,7 +6,7 @@ from sweeps.run.scheduler import Scheduler
 from sweeps.run.worker_pool import WorkerPool
 from sweeps.search.plan import FIRST_STAGE
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import PROBING
+from sweeps.store.records import PROBING, TEACHING
 
 
 def spend(outlook: Outlook, scheduler: Scheduler, pool: WorkerPool, folder: SweepFolder) -> None:
@@ -17,7 +17,7 @@ def spend(outlook: Outlook, scheduler: Scheduler, pool: WorkerPool, folder: Swee
         state.budget_used = budget.seconds - budget.left
         folder.save(as_latest=False)
 
-    resumed = [trial for stage in (PROBING, FIRST_STAGE) for trial in scheduler.unfinished(stage)]
+    resumed = [trial for stage in (PROBING, TEACHING, FIRST_STAGE) for trial in scheduler.unfinished(stage)]
     budget.reserve = max((outlook.ending(trial.params) for trial in resumed), default=0)
     scheduler.go_on_with(resumed)
     planner = Planner(outlook)

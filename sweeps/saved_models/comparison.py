@@ -20,13 +20,14 @@ from sweeps.saved_models.labelled import ALL, Labelled, match_classes
 from sweeps.saved_models.scoring import score_images
 from trainer.data import copies
 from trainer.data.leaks import equal_pairs
-from trainer.data.listing import TEST, Sample, Skipped, natural_order, some
+from trainer.data.listing import TEST, Sample, Skipped
 from trainer.data.scan import scan
 from trainer.data.settings import DataSettings
 from trainer.errors import InputError
 from trainer.export.seen import Seen
 from trainer.scoring.metrics import score
 from trainer.scoring.predictions import Predictions
+from trainer.text import natural_order, some
 
 KEYS = ("data", "objective")
 """The settings that a comparison takes."""

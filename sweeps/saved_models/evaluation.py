@@ -10,11 +10,12 @@ import numpy as np
 from sweeps.report.statistics import effective_size, wilson_interval
 from sweeps.saved_models.scoring import Scored
 from trainer.data.copies import link
-from trainer.data.listing import TRAIN, VALIDATION, Sample, natural_order
+from trainer.data.listing import TRAIN, VALIDATION, Sample
 from trainer.export.model_files import SEEN_FILE, StoredModel, marks
 from trainer.scoring.metrics import score
 from trainer.scoring.per_class import most_confused, per_class
 from trainer.scoring.predictions import Predictions
+from trainer.text import natural_order
 
 CALIBRATION_BINS = 10
 MOST_CONFUSIONS = 20

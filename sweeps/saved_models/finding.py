@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sweeps.config.settings import Places
-from sweeps.saved_models.destinations import INCOMING
+from sweeps.saved_models.unwrapping import unwrapped
 from sweeps.store.folder import SweepFolder, find_sweep, stored_sweeps, sweeps_root
 from sweeps.store.references import find_trial, split_reference
-from trainer.data.listing import some
 from trainer.errors import InputError
 from trainer.export.model_files import MODEL_CARD, MODEL_FILE, StoredModel, format_of, read_model
 from trainer.export.seen import Seen
 from trainer.progress import Progress
+from trainer.text import some
 
 ENSEMBLE, REFIT = "ensemble", "refit"
 """Their folders in a sweep's, and the commands that make them."""
@@ -36,18 +36,18 @@ class Found(NamedTuple):
 def find_model(given: str | None, places: Places, progress: Progress) -> Iterator[Found]:
     """Without `given`, the latest sweep's winner. A download is removed when the block ends."""
     if given is None or not given.startswith(("s3://", *_MLFLOW_URIS)):
-        yield _local(given, places)
+        yield _local(given, places, progress)
         return
     with tempfile.TemporaryDirectory() as scratch:
         if given.startswith(_MLFLOW_URIS):
-            from sweeps.saved_models.registry import download
+            from sweeps.saved_models.exporting.registry import download
 
             path = download(given, places, Path(scratch))
         else:
-            from sweeps.saved_models.bucket import Bucket
+            from sweeps.saved_models.exporting.bucket import Bucket
 
             path = Bucket(given).download(Path(scratch), progress)
-        yield Found(read_model(_unwrapped(path)), given, "model")
+        yield Found(read_model(unwrapped(path)), given, "model")
 
 
 def seen_by(model: StoredModel, places: Places) -> Seen | None:
@@ -59,25 +59,14 @@ def original_of(model: StoredModel, places: Places) -> StoredModel | None:
     """The same model in a sweep's folder."""
     if (file := model.members[0].file.with_name(MODEL_FILE)).is_file():
         is_ensemble = len(model.members) > 1
-        parts = [f"{ENSEMBLE}/*"] if is_ensemble else ["model", REFIT]
+        parts = [f"{ENSEMBLE}/*"] if is_ensemble else ["model", "model-*[0-9]", REFIT]
         for original in (path for part in parts for path in sweeps_root(places).glob(f"*/{part}/{MODEL_FILE}")):
             if filecmp.cmp(file, original, shallow=False):
                 return read_model(original.parents[is_ensemble])
     return None
 
 
-def _unwrapped(path: Path) -> Path:
-    """The model inside a sweep's folder or inside MLflow's format, or in an export that is on its way in."""
-    if (path / INCOMING / MODEL_CARD).exists():
-        return path / INCOMING
-    if (path.parent / INCOMING / MODEL_CARD).exists() and (incoming := path.parent / INCOMING / path.name).exists():
-        return incoming
-    inner = [path / "model" / MODEL_CARD] if (path / "sweep.json").exists() else []
-    inner += path.glob(f"data/*/{MODEL_CARD}") if (path / "MLmodel").exists() else []
-    return inner[0].parent if inner else path
-
-
-def _local(given: str | None, places: Places) -> Found:
+def _local(given: str | None, places: Places, progress: Progress) -> Found:
     if given is None:
         found = _of_sweep(latest := find_sweep(places, None), "")
         _name_the_others(places)
@@ -90,7 +79,7 @@ def _local(given: str | None, places: Places) -> Found:
     path, (name, _, part) = Path(given).expanduser().absolute(), given.rstrip("/").partition("/")
     may_be_sweep = part in ("", ENSEMBLE, REFIT) and name not in ("", ".", "..", "~") and not format_of(path)
     # A sweep is often named after the folder of its images, which then must not hide it.
-    is_model = (_unwrapped(path) / MODEL_CARD).exists()
+    is_model = (unwrapped(path) / MODEL_CARD).exists()
     if may_be_sweep and not is_model and (not path.exists() or (sweeps_root(places) / name).exists()):
         sweep, number = split_reference(name, places)
         try:
@@ -98,10 +87,13 @@ def _local(given: str | None, places: Places) -> Found:
         except InputError as error:
             raise InputError(f"There is no model at {path}. {error}") from None
         if number is not None and not (trial := find_trial(places, name)).has_model:
-            command = shlex.join(["python", "-m", "trainer", "--from", str(trial)])
-            raise InputError(f"Only a sweep's winner has a saved model, and {trial} is none. `{command}` trains one.")
+            if part:
+                raise InputError(f"A sweep has one {part}, whatever the trial. Name it as {folder.name}/{part}.")
+            from sweeps.saved_models.kept import saved
+
+            return Found(read_model(path := saved(trial, places, progress)), str(path), f"{folder.name}-{number}")
         return _of_sweep(folder, part)
-    return Found(read_model(_unwrapped(path)), str(path), "model")
+    return Found(read_model(unwrapped(path)), str(path), "model")
 
 
 def _name_the_others(places: Places) -> None:

@@ -11,13 +11,14 @@ from trainer.data.formats.corrections import correct
 from trainer.data.labels import name_classes
 from trainer.data.layouts import file_names, folders, read_layout, table, tfrecords
 from trainer.data.leaks import equal_pairs, subject_pairs
-from trainer.data.listing import TEST, TRAIN, VALIDATION, Listing, Sample, Source, natural_order, some
+from trainer.data.listing import TEST, TRAIN, VALIDATION, Listing, Sample, Source
 from trainer.data.naming.siblings import originals
 from trainer.data.settings import DataSettings
 from trainer.data.storage.files import clean_name
 from trainer.data.storage.locate import open_source
 from trainer.errors import InputError
 from trainer.progress import Progress
+from trainer.text import natural_order, some
 
 ALL = "all"
 

@@ -27,6 +27,8 @@ class OwnSplit:
         items = {name: dataset.items[name] for name in SPLITS}
         seen = seen_by(model, config)
         if seen and not seen.holds([item.digest for own in items.values() for item in own]).any():
+            if split == ALL:
+                raise InputError(f"The model has seen none of the images in {dataset.location}. Name its own data.")
             raise InputError(
                 f"{dataset.location} has no {split} split, and the model has seen none of its images. Leave --split "
                 "out to score them all."
@@ -36,6 +38,7 @@ class OwnSplit:
             for name, own in items.items()
             for item in (own if split in (name, ALL) else ())
         ]
+        self.digests = {item.name: item.digest for own in items.values() for item in own}
         if not self.samples:
             raise InputError(f"{dataset.location} has no {split} split, and data.test_fraction makes none.")
         self.location, self.split, self.skipped = dataset.location, split, list(dataset.skipped)

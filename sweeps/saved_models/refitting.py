@@ -19,13 +19,14 @@ from sweeps.saved_models.finding import REFIT
 from sweeps.store.references import Reference, find_trial
 from trainer.config.settings import Settings
 from trainer.data.dataset import Dataset
-from trainer.data.listing import TRAIN, some
+from trainer.data.listing import TRAIN
 from trainer.durable import flush
 from trainer.errors import InputError
 from trainer.export.model_files import read_model, write_card
 from trainer.export.seen import Seen
 from trainer.own_code.settings import FACT, fingerprint, references
 from trainer.scoring.metrics import Metrics
+from trainer.text import some
 from trainer.worker.definition import DEFINITION
 from trainer.worker.protocol import Decision, Followed, Job, Validated
 

@@ -266,6 +266,12 @@ class Plan:
             raise InputError(inapplicable_key(keys.FOCAL_GAMMA))
         if any(config.train.tensorboard for config in configs) and not find_spec("tensorboard"):
             raise InputError("train.tensorboard=true needs TensorBoard. Install the `tensorboard` extra.")
+        if self.config.measures:
+            for missing in (module for module in ("tf2onnx", "onnxruntime") if not find_spec(module)):
+                raise InputError(
+                    f"Latency and size are those of an ONNX file, which needs {missing}. "
+                    "In the checkout, run: pip install '.[onnx]'"
+                )
         if any(config.backbone.weights == "random" and config.freeze.depth > 0 for config in configs):
             self.notes.append("Blocks with random weights are frozen. To train from scratch, set freeze=none.")
         if len(self.config.objective) > 1 and any(stage.pruner != "none" for stage in self.stages):

@@ -10,8 +10,8 @@ from sweeps.search.plan import Plan
 from sweeps.search.space import Dimension, Point
 from sweeps.store import own_files
 from trainer.data.dataset import Dataset
-from trainer.data.listing import some
 from trainer.errors import InputError
+from trainer.text import some
 
 READER = 2
 _FREE_TO_CHANGE = {"name", "n_trials", "timeout", "max_failures", "leaders", "confirm", "space", "then", "sampler"}

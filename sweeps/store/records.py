@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, model_validator
 
 from sweeps.config.defaults import completed
-from trainer.config.settings import Settings
+from trainer.config.settings import MEASURED_COSTS, Settings
 from trainer.models.settings import RECORDED
 from trainer.scoring.metrics import Metrics, merit, metric_name, rank_key
 from trainer.worker.protocol import Decision, State
@@ -18,6 +18,8 @@ CONFIRMATION = "confirm"
 """The stage of the trials that repeat a leader."""
 PROBING = "probe"
 """The stage of the trials that `sweep=auto` runs on a sample, to learn from. They are not ranked."""
+TEACHING = "teacher"
+"""The stage of the models beyond a limit that `sweep=auto` tries as teachers. Like probes, they are not ranked."""
 UNASKED_SEEDS = (1_000_001, 1_000_002, 1_000_003)
 """The seeds of the repeats that run without `sweep.confirm`."""
 MOST_PARAMETERS_OF_A_SMALL_MODEL = 30e6
@@ -57,6 +59,10 @@ class Trial(BaseModel):
     provisional_after: int = Field(0, exclude_if=lambda epochs: not epochs)
     """The rung at which halving has yet to judge it. It went on regardless, to give a stopping sweep a model."""
     metrics: Metrics = {}
+    costs: Metrics = Field({}, exclude_if=lambda costs: not costs)
+    """The latency and the size of its shape, where the sweep has measured them. They join `metrics` at its end."""
+    timed_on: str = Field("", exclude_if=lambda machine: not machine)
+    is_teacher: bool = Field(False, exclude_if=lambda is_one: not is_one)
     curves: list[Metrics] = []
     folds: list[Metrics] = []
     """With `data.folds`, the metrics of each fold that has ended."""
@@ -85,7 +91,7 @@ class Trial(BaseModel):
     @property
     def is_probe(self) -> bool:
         """A sweep file may give the same name to a stage of its own, whose trials use no sample."""
-        return self.stage == PROBING and "train.sample" in self.params
+        return self.is_teacher or (self.stage == PROBING and "train.sample" in self.params)
 
     @property
     def is_scored_on_all(self) -> bool:
@@ -98,6 +104,12 @@ class Trial(BaseModel):
         """It has one backbone, of modest size."""
         is_alone = bool(self.settings and not self.settings["backbone"].get("joined"))
         return is_alone and self.metrics.get("parameters", 0) <= MOST_PARAMETERS_OF_A_SMALL_MODEL
+
+    @property
+    def ignores_the_seed(self) -> bool:
+        if not self.settings or not (settings := self.typed_settings()).solves:
+            return False
+        return not (settings.views or settings.train.sample or settings.backbone.weights == "random")
 
     def typed_settings(self) -> Settings:
         return Settings.model_validate(self.settings and completed(self.settings), context=RECORDED)
@@ -238,6 +250,11 @@ def left_out_metrics(trials: Sequence[Trial], objective: str) -> list[str]:
     """The one that ranks those of the trials that are scored on all images, if there are any."""
     name = f"loo_{objective}"
     return [name] * any(trial.is_scored_on_all and name in trial.metrics for trial in trials)
+
+
+def measured_costs(trials: Sequence[Trial]) -> list[str]:
+    """Those that each of these trials has."""
+    return [name for name in MEASURED_COSTS if trials and all(name in trial.metrics for trial in trials)]
 
 
 def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:

@@ -16,7 +16,7 @@ class Reference(NamedTuple):
 
     @property
     def has_model(self) -> bool:
-        """Only a winner's is saved, in `folder.model`."""
+        """In `folder.model`, which is the winner's."""
         return self.trial.number == self.folder.state.exported
 
     def __str__(self) -> str:

@@ -17,6 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sweeps.search.space import Dimension
 from sweeps.store.optuna_private import add_choices, replace_curve
 from sweeps.store.records import Trial
+from trainer.config.settings import MEASURED_COSTS
 from trainer.scoring.metrics import is_minimised, metric_name
 
 _RECORD = "record"
@@ -39,8 +40,9 @@ def directions(objectives: Sequence[str]) -> list[StudyDirection]:
 
 
 def ending(trial: Trial, objectives: Sequence[str]) -> tuple[TrialState, list[float] | None]:
-    """The state and the values that Optuna has for a trial."""
-    values = [trial.metrics[metric_name(name)] for name in objectives] if trial.state == "complete" else None
+    """The state and the values that Optuna has for a trial. A probe's latency and size are not measured."""
+    metrics = dict.fromkeys(MEASURED_COSTS, math.inf) | trial.metrics
+    values = [metrics[metric_name(name)] for name in objectives] if trial.state == "complete" else None
     return _STATES[trial.state], values
 
 

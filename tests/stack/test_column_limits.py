@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from sqlalchemy import URL
 
 from sweeps.config.settings import Places
-from sweeps.saved_models.registry import Registry
+from sweeps.saved_models.exporting.registry import Registry
 from tests.stack.checks import assert_mlflow_agrees
 from tests.stack.native import running
 

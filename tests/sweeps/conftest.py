@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from sweeps.cli import main as cli
-from tests.simulation import SimulatedWorker
+from tests.simulation import SimulatedMeter, SimulatedWorker
 
 WITHOUT_CHARTS = ("budget", "config", "run", "search", "store")
 """These folders' tests look at no chart, and drawing would be most of their time."""
@@ -63,3 +63,11 @@ def write_config(tmp_path):
         return "--config-dir=mine"
 
     return write
+
+
+@pytest.fixture
+def meter(monkeypatch):
+    simulated = SimulatedMeter()
+    monkeypatch.setattr("sweeps.run.gauge.LocalWorker", lambda *_: simulated)
+    monkeypatch.setattr("sweeps.run.export.deliver", lambda *given: given[-1])
+    return simulated

@@ -13,7 +13,8 @@ BUILT_IN_OPERATORS = {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}
 _SIGNATURE = "serving_default"
 
 
-def open_saved_model(path: Path) -> Callable[[np.ndarray], list[np.ndarray]]:
+def open_saved_model(path: Path, threads: None) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """It has the threads of the process."""
     loaded = tf.saved_model.load(str(path))
     (name,) = loaded.signatures[_SIGNATURE].structured_input_signature[1]
 
@@ -23,8 +24,8 @@ def open_saved_model(path: Path) -> Callable[[np.ndarray], list[np.ndarray]]:
     return run
 
 
-def open_litert(path: Path) -> Callable[[np.ndarray], list[np.ndarray]]:
-    interpreter = tf.lite.Interpreter(model_content=path.read_bytes(), num_threads=worker_threads())
+def open_litert(path: Path, threads: int | None) -> Callable[[np.ndarray], list[np.ndarray]]:
+    interpreter = tf.lite.Interpreter(model_content=path.read_bytes(), num_threads=threads or worker_threads())
     signature = interpreter.get_signature_runner(_SIGNATURE)
     (name,) = signature.get_input_details()
     return lambda values: list(signature(**{name: values}).values())

@@ -1,5 +1,7 @@
 """The base of every group of settings."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -14,3 +16,8 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         validate_default=True,  # or a default of 1 and a stored 1.0 would give two cache keys
     )
+
+
+def listed(value: Any) -> Any:
+    """A single name may stand for a list of one."""
+    return [value] if isinstance(value, str) else value

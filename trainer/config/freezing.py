@@ -1,8 +1,29 @@
 """Which blocks train in which epoch."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from trainer.config.settings import FreezeSettings
+from pydantic import Field
+
+from trainer.config.base import Section
+
+
+class FreezeSettings(Section):
+    depth: float = Field(1, ge=0, le=1)
+    """The share of the backbone's blocks that stay frozen, counted from the input."""
+    batch_norm: bool = False
+    """Keep the batch-norm statistics fixed in the blocks that train, too."""
+    stages: int = Field(0, ge=0)
+    """Train the head alone first, then unfreeze down to `depth` in this many stages. 0 unfreezes at once."""
+    stage_epochs: int = Field(2, ge=1)
+    """Epochs before each next stage. The last stage runs to the end."""
+    stage_lr_factor: float = Field(0.5, gt=0, le=1)
+    """Each stage multiplies the learning rate by this."""
+    head_epochs: int = Field(0, ge=0)
+    """Start from a head trained for this many epochs on the frozen backbone's features. They cost almost nothing."""
+    head_start: Literal["none", "ridge"] = "none"
+    """`ridge` starts a linear head from the one that `head=ridge` solves on the frozen backbone."""
+    head_sample: int | None = Field(None, ge=1)
+    """Train or solve that first head on a stratified sample of about this many training images."""
 
 
 class FreezeStage(NamedTuple):

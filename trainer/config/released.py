@@ -35,6 +35,9 @@ ADDED: dict[str, Any] = {
     "augment.function": None,
     "train.skip_learned": 0,
     "augment.camera": 0,
+    "train.teacher": None,
+    "train.teacher_weight": 0.7,
+    "train.teacher_temperature": 2,
 }
 """Keys that the release lacks, as `section.name`, with the value that gives its behaviour."""
 

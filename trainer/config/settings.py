@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from trainer.config import class_weights
-from trainer.config.base import Section
+from trainer.config.base import Section, listed
+from trainer.config.freezing import FreezeSettings
 from trainer.config.heads import BuiltHead, Head, HeadSettings, LinearHead, PoolingHead, RidgeHead, TrainedHead
+from trainer.config.inputs import AugmentSettings, InputSettings
 from trainer.config.optimizers import Adam, OptimizerSettings
 from trainer.config.released import AUTO
 from trainer.config.schedules import Cosine, Exponential, Plateau, ScheduleSettings
+from trainer.config.training import LOSSES, TrainSettings
 from trainer.data.settings import DataSettings
 from trainer.errors import unknown_choice
 from trainer.models.settings import MAX_RESOLUTION, RECORDED, BackboneSettings
@@ -21,146 +23,9 @@ DEFAULT_DEPTHS = 4
 DEFAULT_DROPOUT = 0.3
 
 Quality = Literal["accuracy", "balanced_accuracy", "macro_f1", "top5_accuracy", "loss"]
-Cost = Literal["flops", "parameters", "seconds"]
-Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
-LOSSES = ("cross_entropy", "focal")
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-class InputSettings(Section):
-    resolution: int = Field(224, ge=16, le=MAX_RESOLUTION)
-    """The side of the square that images are resized to, in pixels. Built-in backbones need 32 or more."""
-    batch_size: int = Field(32, ge=1, le=65_536)
-    """Images per optimiser update."""
-    micro_batch_size: int | None = Field(None, ge=1)
-    """The most images in memory at once; a larger batch accumulates gradients. It is set when memory runs out."""
-    resize: Literal["stretch", "crop", "pad"] = "stretch"
-    """How an image becomes square."""
-    crop_fraction: float = Field(1, ge=0.25, le=1)
-    """With `resize=crop`, the share of the short side that the crop covers."""
-    early_epochs: int = Field(0, ge=0)
-    """Run this many first epochs at a lower resolution, as a cheap first rung. None of them is kept as the best."""
-    early_scale: float = Field(0.6, gt=0, le=1)
-    """The resolution of those epochs, as a share of the one that the backbone sees later."""
-
-    @property
-    def images_at_once(self) -> int:
-        return min(self.batch_size, self.micro_batch_size or self.batch_size)
-
-    @property
-    def accumulates(self) -> bool:
-        return self.images_at_once < self.batch_size
-
-
-class FreezeSettings(Section):
-    depth: float = Field(1, ge=0, le=1)
-    """The share of the backbone's blocks that stay frozen, counted from the input."""
-    batch_norm: bool = False
-    """Keep the batch-norm statistics fixed in the blocks that train, too."""
-    stages: int = Field(0, ge=0)
-    """Train the head alone first, then unfreeze down to `depth` in this many stages. 0 unfreezes at once."""
-    stage_epochs: int = Field(2, ge=1)
-    """Epochs before each next stage. The last stage runs to the end."""
-    stage_lr_factor: float = Field(0.5, gt=0, le=1)
-    """Each stage multiplies the learning rate by this."""
-    head_epochs: int = Field(0, ge=0)
-    """Start from a head trained for this many epochs on the frozen backbone's features. They cost almost nothing."""
-    head_start: Literal["none", "ridge"] = "none"
-    """`ridge` starts a linear head from the one that `head=ridge` solves on the frozen backbone."""
-    head_sample: int | None = Field(None, ge=1)
-    """Train or solve that first head on a stratified sample of about this many training images."""
-
-
-class AugmentSettings(Section):
-    rotation: float = Field(0, ge=0, le=0.5)
-    """Rotate by up to this share of a full turn, either way. 0.5 is any rotation."""
-    zoom: float = Field(0, ge=0, lt=1)
-    """Zoom in or out by up to this share."""
-    contrast: float = Field(0, ge=0, le=1)
-    """Raise or lower the contrast by up to this share."""
-    brightness: float = Field(0, ge=0, lt=1)
-    """Raise or lower the brightness by up to this share."""
-    saturation: float = Field(0, ge=0, le=1)
-    """Raise or lower the saturation by up to this share."""
-    hue: float = Field(0, ge=0, le=0.5)
-    """Turn the hue by up to this share of the colour wheel, either way."""
-    camera: float = Field(0, ge=0, le=1)
-    """How far to make a clean scan look like a snapshot: skewed, off-centre, in poor light, blurred and noisy."""
-    flip_horizontal: bool = False
-    """Mirror half of the images left to right."""
-    flip_vertical: bool = False
-    """Mirror half of the images top to bottom."""
-    random_crop: bool = False
-    """Cut the square from anywhere in the image, at the size that `input.crop_fraction` gives."""
-    fill: Literal["reflect", "nearest", "constant"] = "reflect"
-    """What fills the corners that rotation and zoom uncover. `constant` is black."""
-    mixup: float = Field(0, ge=0)
-    """Blend pairs of images and their labels, with shares from Beta(mixup, mixup). 0 is off."""
-    cutmix: float = Field(0, ge=0)
-    """Paste in a square of another image, with an area from Beta(cutmix, cutmix), and mix the labels. 0 is off."""
-    function: str | None = None
-    """Your own augmentation: `file.py:function` or `package.module:function`, from an image and a generator."""
-    label_smoothing: float = Field(0, ge=0, lt=1)
-    """The share of each label that is spread over all classes."""
-
-    @property
-    def warps(self) -> bool:
-        return any((self.rotation, self.zoom, self.camera, self.flip_horizontal, self.flip_vertical, self.random_crop))
-
-    @property
-    def jitter(self) -> tuple[float, float, float]:
-        return self.brightness, self.saturation, self.hue
-
-    @property
-    def mixes(self) -> bool:
-        return bool(self.mixup or self.cutmix)
-
-    @property
-    def changes_pixels(self) -> bool:
-        return bool(self.warps or self.contrast or self.mixes or any(self.jitter) or self.function)
-
-
-class TrainSettings(Section):
-    epochs: int = Field(30, ge=1)
-    """The most epochs that a trial trains."""
-    patience: int | None = Field(5, ge=1)
-    """Stop after this many epochs in which neither the objective nor the validation loss improved. `null`: never."""
-    sample: int | None = Field(None, ge=1)
-    """Use only a stratified sample of about this many training images, and the same share of the validation images."""
-    skip_learned: float = Field(0, ge=0, le=0.9)
-    """After the first epoch, leave out this share of the images in each, mostly those that the model is sure of."""
-    precision: Literal["auto", Precision] = "auto"
-    """`auto` picks by device; the choice is recorded."""
-    xla: bool | Literal["auto"] = "auto"
-    """Compile TensorFlow's step with XLA, unless it refuses. `auto`: on a GPU, for trials of 3,000 steps or more."""
-    class_weights: str = "none"
-    """`none`, `balanced` (the inverse of each class's frequency), or by name, as in `cat:2+dog:0.5`. `auto`: `balanced`
-    if one class has about 80% of the images."""
-    loss: str = "cross_entropy"
-    """`cross_entropy`, `focal`, or your own: `file.py:function` or `package.module:function`."""
-    focal_gamma: float = Field(2, ge=0, le=10)
-    """With `loss=focal`, how much less an image counts as the model grows sure of it. 0 is cross-entropy."""
-    metrics: tuple[Annotated[str, "a reference"], ...] | None = None
-    """Your own metrics, as `[file.py:function,...]`. Each is recorded as `val_FUNCTION`, and can be the objective."""
-    tensorboard: bool = False
-    """Write TensorBoard logs. Needs the `tensorboard` extra."""
-    profile: bool = False
-    """Write a profiler trace of a few steps, for TensorBoard."""
-
-    @field_validator("class_weights", mode="before")
-    @classmethod
-    def _rule_or_names(cls, value: Any) -> Any:
-        if (text := class_weights.as_text(value)) not in class_weights.RULES:
-            class_weights.named_weights(str(text))
-        return text
-
-    @field_validator("metrics", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: Any) -> Any:
-        return _listed(value) or None
+Cost = Literal["flops", "parameters", "seconds", "latency", "size"]
+MEASURED_COSTS = ("latency", "size")
+"""Those of the model as an ONNX file, in milliseconds and megabytes."""
 
 
 class Settings(Section):
@@ -184,13 +49,13 @@ class Settings(Section):
     @classmethod
     def _name_the_objectives(cls, values: Any) -> Any:
         """A function among them joins `train.metrics`, so that all else knows an objective by a plain name."""
-        if not isinstance(values, dict) or not isinstance(listed := _listed(values.get("objective")), list | tuple):
+        if not isinstance(values, dict) or not isinstance(named := listed(values.get("objective")), list | tuple):
             return values
-        own, train = [name for name in listed if ":" in str(name)], values.get("train") or {}
+        own, train = [name for name in named if ":" in str(name)], values.get("train") or {}
         if own and isinstance(train, dict | TrainSettings):
-            metrics = [*dict.fromkeys([*own, *(_listed(dict(train).get("metrics")) or ())])]
+            metrics = [*dict.fromkeys([*own, *(listed(dict(train).get("metrics")) or ())])]
             values = values | {"train": dict(train) | {"metrics": metrics}}
-        return values | {"objective": [references.name_of(str(name)) if name in own else name for name in listed]}
+        return values | {"objective": [references.name_of(str(name)) if name in own else name for name in named]}
 
     @field_validator("head")
     @classmethod
@@ -249,7 +114,7 @@ class Settings(Section):
                 raise ValueError(f"{choices} Your own is {references.FORMS}.")
 
     def _check_members(self) -> None:
-        for member in self.members:
+        for member in (*self.members, *(self.teacher_part.members if self.train.teacher else ())):
             backbone = member.backbone
             if not backbone.min_resolution <= member.side <= MAX_RESOLUTION:
                 section = "backbone" if backbone.resolution else "input"
@@ -289,6 +154,8 @@ class Settings(Section):
             raise ValueError(f"head=ridge cannot leave out an image that is blended into others. Set {key}=0.")
         if self.solves and self.train.loss != LOSSES[0]:
             raise ValueError(f"head=ridge has its own loss. With {LOSS}={self.train.loss}, set head=linear.")
+        if self.solves and self.train.teacher:
+            raise ValueError("head=ridge is solved on the labels alone. With train.teacher, set head=linear.")
         if self.solves and (freeze.head_epochs or self.input.early_epochs):
             key = "freeze.head_epochs" if freeze.head_epochs else "input.early_epochs"
             raise ValueError(f"head=ridge is solved at once, without epochs. Set {key}=0.")
@@ -319,7 +186,17 @@ class Settings(Section):
     @property
     def frozen_part(self) -> "Settings":
         backbone = self.backbone.members[1].model_copy(update={"joined": (self.backbone.joined or ())[1:] or None})
-        head = RidgeHead(name="ridge", depths=self.depths)
+        return self._solved_on(backbone, self.depths)
+
+    @property
+    def teacher_part(self) -> "Settings":
+        first, *others = self.train.teacher or ()
+        backbone = BackboneSettings.named(first).model_copy(update={"joined": tuple(others) or None})
+        in_full = self.input.model_copy(update={"resolution": self.resolution})  # Without the student's scaling.
+        return self.model_copy(update={"input": in_full})._solved_on(backbone, DEFAULT_DEPTHS)
+
+    def _solved_on(self, backbone: BackboneSettings, depths: int) -> "Settings":
+        head = RidgeHead(name="ridge", depths=depths)
         in_full = {"input": self.input.model_copy(update={"early_epochs": 0}), "freeze": FreezeSettings()}
         return self.model_copy(update=in_full).for_head_start().model_copy(update={"backbone": backbone, "head": head})
 
@@ -401,7 +278,7 @@ class Settings(Section):
         """How `freeze.head_epochs` trains the head or `head_start` solves it: alike for all trials, unaugmented."""
         is_solved = self.freeze.head_start == "ridge"
         sample = min(filter(None, (self.train.sample, self.freeze.head_sample)), default=None)
-        kept = self.train.model_dump(include={"class_weights"}) | {"sample": sample}
+        kept = self.train.model_dump(include={"class_weights", "precision"}) | {"sample": sample}
         return self.in_epoch(1).model_copy(
             update={
                 "head": RidgeHead(name="ridge", depths=self.depths) if is_solved else self.built_head,

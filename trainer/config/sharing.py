@@ -9,6 +9,7 @@ from typing import NamedTuple
 from trainer.config.optimizers import OptimizerSettings
 from trainer.config.settings import Settings
 from trainer.data.listing import TRAIN
+from trainer.models.settings import ARCHITECTURE_FIELDS
 
 Key = tuple[tuple[str, Hashable], ...]
 
@@ -84,11 +85,20 @@ def step(settings: Settings) -> Key:
         ("head", settings.built_head),
         ("optimizer.name", _traced(settings.optimizer)),
         ("train.loss", (settings.train.loss, settings.train.loss == "focal" and settings.train.focal_gamma)),
+        ("train.teacher_weight", settings.train.teacher and settings.train.teacher_weight),
+        ("train.teacher_temperature", settings.train.teacher and settings.train.teacher_temperature),
         ("train.xla", settings.train.xla),
         ("train.profile", settings.train.profile),
         ("train.skip_learned", settings.train.skip_learned > 0),
         ("input.micro_batch_size", settings.input.accumulates),
     )
+
+
+def shape(settings: Settings) -> Hashable:
+    """All that decides the size and the latency of the saved model, for a given number of classes."""
+    fields = {"factory", *ARCHITECTURE_FIELDS}
+    backbones = tuple((*own.backbone.model_dump(include=fields).values(), own.side) for own in settings.members)
+    return backbones, settings.resolution, settings.built_head.model_copy(update={"dropout": 0})
 
 
 def is_augmented(settings: Settings, split: str) -> bool:

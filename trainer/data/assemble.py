@@ -11,7 +11,7 @@ from trainer.data.dataset import Dataset, Findings, Folds, Item, Move
 from trainer.data.images.decode import DECODER
 from trainer.data.labels import name_classes
 from trainer.data.leaks import Ties, equal_pairs
-from trainer.data.listing import SPLITS, TRAIN, Listing, Sample, Skipped, Source, natural_order, some
+from trainer.data.listing import SPLITS, TRAIN, Listing, Sample, Skipped, Source
 from trainer.data.naming.patterns import pattern_advice
 from trainer.data.naming.siblings import originals
 from trainer.data.splitting.assignment import Assignment, Rules
@@ -20,6 +20,7 @@ from trainer.data.splitting.staying import recall
 from trainer.data.storage.files import content_digest
 from trainer.errors import InputError
 from trainer.export.model_files import marks
+from trainer.text import natural_order, some
 
 
 def assemble(

@@ -4,8 +4,9 @@ import unicodedata
 from collections import Counter
 
 from trainer.data.formats.class_names import read_class_names
-from trainer.data.listing import Listing, Source, some
+from trainer.data.listing import Listing, Source
 from trainer.errors import InputError
+from trainer.text import some
 
 
 def name_classes(listing: Listing, source: Source, notes: list[str]) -> dict[str, str]:

@@ -179,17 +179,5 @@ def argument(setting: str, value: str | list[str]) -> str:
     return f"data.{setting}={shlex.quote(text)}"
 
 
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts 2 before 10."""
-    parts = re.split(r"([0-9]{1,18})", name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
-
-
-def some(names: Iterable[object], limit: int = 5) -> str:
-    """The first few of many, for a message."""
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
-
-
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", name.casefold())

@@ -13,7 +13,7 @@ from trainer.data.images.decode import PixelSpec
 from trainer.data.images.held_out_views import with_held_out_views
 from trainer.data.images.pixels import fill_cache
 from trainer.data.layouts import read_layout
-from trainer.data.listing import Listing, Skipped, Source, some
+from trainer.data.listing import Listing, Skipped, Source
 from trainer.data.scan import scan
 from trainer.data.settings import DataSettings
 from trainer.data.splitting.assignment import Assignment
@@ -23,6 +23,7 @@ from trainer.data.storage.files import MISSING
 from trainer.data.storage.locate import open_source
 from trainer.errors import InputError
 from trainer.progress import Progress, silent
+from trainer.text import some
 
 Divide = Callable[[Iterable[Assignment]], Dataset]
 """Splits the images, given the records of their earlier splits."""

@@ -1,7 +1,6 @@
 """Writes a saved model in other formats, and runs each in its own runtime against the trained model."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -13,12 +12,12 @@ from PIL import Image
 from trainer.backend.base import Tensor
 from trainer.errors import InputError
 from trainer.export.keras_file import Logits, load_classifier, pooling_layer
-from trainer.export.model_files import CONVERSIONS, Member, softmax
+from trainer.export.model_files import CONVERSIONS, EXCESS, Member, softmax
 from trainer.export.runtimes import Converted
 from trainer.progress import Progress
 from trainer.scoring.familiarity import Reference
 
-INPUT, EXCESS = "pixels", "excess"
+INPUT = "pixels"
 TOLERANCE = 0.01
 """Of each probability, relative to itself, so that a model which is sure of every probe cannot hide a fault."""
 _NEGLIGIBLE = 1e-12
@@ -49,8 +48,7 @@ def _without_erfc(model: keras.Model) -> Iterator[None]:
             layer.activation = keras.activations.gelu
 
 
-def _write(model: keras.Model, name: str, path: Path, size: int) -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The converter may import the runtime.
+def write(model: keras.Model, name: str, path: Path, size: int) -> None:
     options = {}
     if name == "litert":
         from trainer.backend.tensorflow_formats import BUILT_IN_OPERATORS
@@ -74,7 +72,7 @@ def _write_and_run(
     if name == "keras":
         return keras.ops.convert_to_numpy(model(pixels.astype(np.float32))), None
     converted = member._replace(file=member.file.with_name(CONVERSIONS[name]))
-    _write(_with_excess(model, reference) if reference else model, name, converted.file, member.view.size)
+    write(_with_excess(model, reference) if reference else model, name, converted.file, member.view.size)
     return Converted(converted).outputs(pixels)
 
 

@@ -15,12 +15,15 @@ from trainer.models.inference import compile_inference
 from trainer.scoring.familiarity import Reference
 
 
+def calibrated(model: keras.Model, temperature: float) -> keras.Model:
+    """`model` gives logits, and the result probabilities."""
+    scaled = keras.layers.Rescaling(1 / temperature, name="head_temperature")(model.outputs[0])
+    return keras.Model(model.inputs[0], keras.layers.Softmax(name="head_probabilities")(scaled), name="classifier")
+
+
 def save_classifier(model: keras.Model, temperature: float, file: Path) -> None:
-    """`model` gives logits, and the file calibrated probabilities."""
     speed_up_saving()
-    calibrated = keras.layers.Rescaling(1 / temperature, name="head_temperature")(model.outputs[0])
-    probabilities = keras.layers.Softmax(name="head_probabilities")(calibrated)
-    keras.Model(model.inputs[0], probabilities, name="classifier").save(file)
+    calibrated(model, temperature).save(file)
 
 
 def load_classifier(file: Path) -> keras.Model:

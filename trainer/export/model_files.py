@@ -23,6 +23,10 @@ GIVES_EXCESS = "familiar_output"
 MODEL_FORMAT = 1
 LOGITS = "head_logits"
 """The name of the layer that gives them."""
+EXCESS = "excess"
+"""That of the layer that tells unfamiliar images in a converted file."""
+DELIVERED = "delivered"
+"""In the card of a model that was made under a limit: the file that keeps it, and what it was measured at."""
 CONVERSIONS = {"savedmodel": "saved_model", "onnx": "model.onnx", "litert": "model.tflite"}
 """The other formats, and their names beside the Keras file."""
 RUNTIMES = {"keras": "Keras", "savedmodel": "TensorFlow", "onnx": "ONNX Runtime", "litert": "LiteRT"}
@@ -35,6 +39,11 @@ def format_of(path: Path) -> str:
     if path.is_dir():
         return "savedmodel" if (path / _SAVED_MODEL_GRAPH).is_file() else ""
     return _SUFFIXES.get(path.suffix.lower(), "")
+
+
+def is_of_the_head(operation: str) -> bool:
+    """By the name that a converter has given it, which holds that of its layer."""
+    return "/head_" in operation or f"/{EXCESS}" in operation
 
 
 def unreadable(file: Path, error: Exception) -> InputError:

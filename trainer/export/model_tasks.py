@@ -1,7 +1,9 @@
 """What a worker does with a saved model."""
 
 from functools import lru_cache
+from typing import Any
 
+from trainer.deploy import latency, quantizing
 from trainer.explain.explainer import Explainer
 from trainer.explain.explanation import Attributed
 from trainer.export.keras_file import save_classifier
@@ -10,7 +12,7 @@ from trainer.export.trial_model import card_of, restored
 from trainer.models.network import Classifier, Network
 from trainer.progress import Progress
 from trainer.serving import Predictor
-from trainer.worker.protocol import ModelJob, TrialModelJob
+from trainer.worker.protocol import LimitedJob, ModelJob, QuantizingJob, ShapeJob, TrialModelJob
 
 _predictor = lru_cache(maxsize=1)(Predictor)
 _explainer = lru_cache(maxsize=1)(Explainer)
@@ -51,3 +53,24 @@ def convert(job: ModelJob, progress: Progress) -> dict[str, float]:
     model = read_model(job.model)
     errors = [write_and_check(member, len(model.classes), job.formats, progress) for member in model.members]
     return {name: max(found[name] for found in errors) for name in errors[0]}
+
+
+def quantize(job: QuantizingJob, progress: Progress) -> str:
+    calibration, held_out = job.pixels
+    return quantizing.quantize(read_model(job.model).members[0], job.target, calibration, held_out, progress)
+
+
+def measure(job: ModelJob, progress: Progress) -> dict[str, float]:
+    return latency.measured(read_model(job.model).members[0])
+
+
+def measure_shape(job: ShapeJob, progress: Progress) -> dict[str, float]:
+    from trainer.deploy import measuring
+
+    return measuring.measure_shape(job.settings, job.classes, job.model, job.most_bytes)
+
+
+def deliver(job: LimitedJob, progress: Progress) -> dict[str, Any]:
+    from trainer.deploy import measuring
+
+    return measuring.deliver(read_model(job.model), job.most_bytes, progress)

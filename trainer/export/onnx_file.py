@@ -9,12 +9,14 @@ import numpy as np
 from trainer.errors import InputError
 
 
-def open_onnx(path: Path) -> Callable[[np.ndarray], list[np.ndarray]]:
+def open_onnx(path: Path, threads: int | None) -> Callable[[np.ndarray], list[np.ndarray]]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
     except ImportError:
         raise InputError(f"Running {path} needs onnxruntime. In the checkout, run: pip install '.[onnx]'") from None
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     (pixels,) = session.get_inputs()
     return lambda values: session.run(None, {pixels.name: values})

@@ -1,8 +1,9 @@
 """Runs a converted model in the runtime of its format, which is imported only then."""
 
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +21,10 @@ _MOST_ROUNDING_OF_A_SUM = 0.5
 """Quantised probabilities are coarse."""
 
 
+def open_file(file: Path, threads: int | None = None) -> Callable[[np.ndarray], list[np.ndarray]]:
+    return pkgutil.resolve_name(_OPENERS[format_of(file)])(file, threads)
+
+
 class Converted:
     """It answers like `Logits`, though the file holds its calibration and gives probabilities."""
 
@@ -27,7 +32,7 @@ class Converted:
         self._member, self._format = member, format_of(member.file)
         self.chunk = min(CHUNK, member.micro_batch_size or CHUNK)
         with self._explained():
-            self._run = pkgutil.resolve_name(_OPENERS[self._format])(member.file)
+            self._run = open_file(member.file)
         self.classes: int = self.outputs(np.zeros((1, member.view.size, member.view.size, 3)))[0].shape[-1]
 
     @contextmanager

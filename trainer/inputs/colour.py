@@ -8,7 +8,7 @@ from keras import ops
 from trainer.backend import Spec, backend
 from trainer.backend.base import Tensor
 from trainer.backend.charged import Charged
-from trainer.config.settings import AugmentSettings
+from trainer.config.inputs import AugmentSettings
 from trainer.inputs.warp import rounded
 
 DRAWS = 3

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from trainer.cache.store import Cache
-from trainer.config.settings import AugmentSettings
+from trainer.config.inputs import AugmentSettings
 from trainer.config.sharing import pooled
 from trainer.data.listing import TRAIN
 from trainer.inputs.augment import Augmentation

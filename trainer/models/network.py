@@ -13,8 +13,8 @@ from trainer.backend import Spec
 from trainer.backend.base import Tensor, Variable
 from trainer.backend.charged import Charged
 from trainer.config.heads import BuiltHead, PoolingHead
-from trainer.config.settings import Precision
 from trainer.config.sharing import FeatureSpec, pooled_blocks
+from trainer.config.training import Precision
 from trainer.models import graph, heads
 from trainer.models.backbone import build_backbone
 from trainer.models.costs import Costs, measure, measure_operations

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -28,6 +29,24 @@ _SCALING_FIELDS = ("alpha", "beta", "gamma", "phi")
 ARCHITECTURE_FIELDS = ("name", *_SCALING_FIELDS)
 _LARGEST_SCALING = 32
 _B7_COST = 3.1 * 2.0**2 * (600 / 224) ** 2  # depth × width² × resolution², relative to B0
+
+
+def split_members(value: Any) -> Any:
+    return (value.split("+") if isinstance(value, str) else value) or None
+
+
+def check_members(key: str, members: Sequence[str]) -> None:
+    if len(members) > MOST_JOINED:
+        raise ValueError(f"{key} takes at most {MOST_JOINED} backbones. Leave some out.")
+    choices = [name for name, architecture in BACKBONES.items() if architecture.weights]
+    for member in members:
+        if not (written := _MEMBER.fullmatch(member)):
+            raise ValueError(f"{key}: write {member} as NAME or NAME@SIDE, such as {DEFAULT}@224.")
+        if written[1] not in choices:
+            raise ValueError(unknown_choice(key, written[1], choices))
+        least = BACKBONES[written[1]].family.min_resolution
+        if written[2] and not least <= int(written[2]) <= MAX_RESOLUTION:
+            raise ValueError(f"{key}: {member} is out of range; it takes {least} to {MAX_RESOLUTION} px.")
 
 
 class BackboneSettings(Section):
@@ -99,12 +118,13 @@ class BackboneSettings(Section):
     def members(self) -> tuple["BackboneSettings", ...]:
         """This backbone and those that are joined to it, each by itself. Beside random weights, theirs are random."""
         weights = "random" if self.weights == "random" else "imagenet"
-        written = (member.partition("@") for member in self.joined or ())
-        others = (
-            BackboneSettings.model_construct(name=name, weights=weights, resolution=int(side) if side else None)
-            for name, _, side in written
-        )
-        return self.model_copy(update={"joined": None}), *others
+        return self.model_copy(update={"joined": None}), *(self.named(own, weights) for own in self.joined or ())
+
+    @classmethod
+    def named(cls, member: str, weights: str = "imagenet") -> "BackboneSettings":
+        """From `NAME` or `NAME@SIDE`."""
+        name, _, side = member.partition("@")
+        return BackboneSettings.model_construct(name=name, weights=weights, resolution=int(side) if side else None)
 
     def _scaled(self, base: float) -> float:
         return base**self.phi if self.name == SCALED else 1.0
@@ -112,7 +132,7 @@ class BackboneSettings(Section):
     @field_validator("joined", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
-        return (value.split("+") if isinstance(value, str) else value) or None
+        return split_members(value)
 
     @model_validator(mode="before")
     @classmethod
@@ -143,17 +163,7 @@ class BackboneSettings(Section):
             raise ValueError(
                 f"{SCALED} sets its own resolution, so it takes no backbone.resolution or backbone.joined."
             )
-        if len(self.joined or ()) > MOST_JOINED:
-            raise ValueError(f"backbone.joined takes at most {MOST_JOINED} backbones. Leave some out.")
-        choices = [name for name, architecture in BACKBONES.items() if architecture.weights]
-        for member in self.joined or ():
-            if not (written := _MEMBER.fullmatch(member)):
-                raise ValueError(f"backbone.joined: write {member} as NAME or NAME@SIDE, such as {DEFAULT}@224.")
-            if written[1] not in choices:
-                raise ValueError(unknown_choice("backbone.joined", written[1], choices))
-            least = BACKBONES[written[1]].family.min_resolution
-            if written[2] and not least <= int(written[2]) <= MAX_RESOLUTION:
-                raise ValueError(f"backbone.joined: {member} is out of range; it takes {least} to {MAX_RESOLUTION} px.")
+        check_members("backbone.joined", self.joined or ())
 
     def _check_factory(self, factory: str) -> None:
         references.check("backbone.factory", factory)

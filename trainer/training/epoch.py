@@ -9,7 +9,7 @@ import numpy as np
 
 from trainer.backend import backend
 from trainer.backend.base import Tensor
-from trainer.config.settings import InputSettings
+from trainer.config.inputs import InputSettings
 from trainer.inputs.augment import Augmentation
 from trainer.inputs.chunks import in_batches
 from trainer.inputs.feeds import Feed

@@ -36,6 +36,7 @@ from trainer.training.result import Result
 from trainer.training.skipping import kept_images
 from trainer.training.solving import solved
 from trainer.training.standardising import standardise
+from trainer.training.teaching import taught
 from trainer.worker.device import describe_device
 from trainer.worker.model_cache import ModelCache
 from trainer.worker.protocol import Decision, Job, Report, State
@@ -129,6 +130,8 @@ class Training:
 
     def _begin(self) -> None:
         job, classifier = self._job, self.classifier
+        if job.settings.train.teacher:  # First, since it may use the student's network.
+            self._targets.taught = taught(job, self._models, self._progress)
         if job.checkpoint and (checkpoint := Checkpoint.load(job.checkpoint, self._identity)):
             self._resume(checkpoint)
         elif job.settings.freeze.head_epochs:

@@ -8,7 +8,7 @@ from keras import ops
 
 from trainer.backend import Spec, backend
 from trainer.backend.base import Tensor
-from trainer.config.settings import TrainSettings
+from trainer.config.training import TrainSettings
 from trainer.data.dataset import Dataset
 from trainer.own_code.functions import BY_CONTENT, OwnFunction
 
@@ -40,6 +40,13 @@ def build_loss(settings: TrainSettings, classes: Sequence[str]) -> Loss:
     if settings.loss == "focal":
         return partial(_focal, settings.focal_gamma)
     return partial(_own, BY_CONTENT[settings.loss], classes)
+
+
+def with_teacher(loss: Tensor, taught: Tensor, logits: Tensor, settings: TrainSettings) -> Tensor:
+    """A batch's. The squared temperature keeps the teacher's gradients on the scale of the labels'."""
+    weight, temperature = settings.teacher_weight, settings.teacher_temperature
+    soft = -ops.mean(ops.sum(taught * ops.log_softmax(logits / temperature), axis=1))
+    return (1 - weight) * loss + weight * temperature**2 * soft
 
 
 def check_loss(function: OwnFunction, dataset: Dataset) -> None:

@@ -17,15 +17,16 @@ from trainer.backend.charged import Charged
 from trainer.config.optimizers import OptimizerSettings
 from trainer.config.settings import Settings
 from trainer.config.sharing import Partition
-from trainer.inputs.targets import TARGET_COLUMNS, distributions
+from trainer.inputs.targets import TARGET_COLUMNS, distributions, taught_columns, taught_distributions
 from trainer.models import graph
 from trainer.models.network import Classifier, read, write
-from trainer.training.losses import build_loss
+from trainer.training.losses import build_loss, with_teacher
 from trainer.training.optimizers import build_optimizer, zeros
 
 RATE, EMA, SHARE = range(TARGET_COLUMNS, TARGET_COLUMNS + 3)
-TABLE = Spec((None, None, SHARE + 1), "float32")
-"""For each image: its targets, its update's rate and decay of the average, and its part's share of the batch."""
+COLUMNS = SHARE + 1
+"""Of a table with a row for each image: its targets, its update's rate and decay of the average, and its part's share
+of the batch. A teacher's targets follow them."""
 
 
 def _zeros_like(variables: Sequence[Variable]) -> list[Variable]:
@@ -42,6 +43,8 @@ class Step:
         self._entry, inputs, self._operations = classifier.after(partition.features)
         self._fixed = set(self._operations) - set(classifier.above(cut))
         self._loss = build_loss(settings.train, classes)
+        self._teaching = settings.train if settings.train.teacher else None
+        self._table = Spec((None, None, COLUMNS + taught_columns(self.classes) * bool(self._teaching)), "float32")
         self._tells_misses = settings.train.skip_learned > 0
         self._loops = partition.features.blocks == network.blocks
         self.takes_many = self._loops and not (settings.input.accumulates or settings.train.profile)
@@ -66,8 +69,8 @@ class Step:
         fixed = graph.variables([operation for operation in self._operations if operation in self._fixed])
         changing = partial(backend.compile, reads=fixed, assigns=[*self._state, self._totals], xla=xla)
         stack, self._dtype = inputs.stacked(), inputs.dtype
-        self._train = Charged(f"step {cut}", changing(self._traced_train, [stack, TABLE]))
-        self._apply_sums = Charged(f"update {cut}", changing(self._traced_apply_sums, [TABLE]))
+        self._train = Charged(f"step {cut}", changing(self._traced_train, [stack, self._table]))
+        self._apply_sums = Charged(f"update {cut}", changing(self._traced_apply_sums, [self._table]))
         predict = backend.compile(self._traced_logits, [stack], reads=graph.variables(self._operations))
         self.logits = Charged(f"validation {cut}", predict)
         """From a stack of batches."""
@@ -96,7 +99,7 @@ class Step:
     def begin_epoch(
         self, targets: np.ndarray, batches: Sequence[Sequence[np.ndarray]], rates: np.ndarray
     ) -> np.ndarray:
-        """The rows of `TABLE` for all of an epoch's batches, each of which is given as its parts."""
+        """The rows of the table for all of an epoch's batches, each of which is given as its parts."""
         self._totals.assign(ops.zeros((2,), self._totals.dtype))
         updates = self._updates + 1 + np.arange(len(batches))
         self._updates += len(batches)
@@ -105,12 +108,14 @@ class Step:
         sizes = [sum(map(len, parts)) for parts in batches]
         parts = np.array([len(part) for parts in batches for part in parts])
         shares = np.repeat(parts, parts) / np.repeat(sizes, sizes)
-        return np.column_stack([targets, np.repeat(rates, sizes), np.repeat(decays, sizes), shares]).astype(np.float32)
+        own, taught = np.hsplit(targets, [TARGET_COLUMNS])
+        columns = [own, np.repeat(rates, sizes), np.repeat(decays, sizes), shares, taught]
+        return np.column_stack(columns).astype(np.float32)
 
     def prepare(self, row: Shape, training: Iterable[Shape], validation: Iterable[Shape]) -> None:
         """Compile for stacks of these shapes side by side. A GPU would otherwise wait for one after the other."""
         for shape in dict.fromkeys(training):
-            self._train.prepare(Spec((*shape, *row), self._dtype), Spec((*shape, TABLE.shape[-1]), TABLE.dtype))
+            self._train.prepare(Spec((*shape, *row), self._dtype), Spec((*shape, self._table.shape[-1]), "float32"))
         for shape in dict.fromkeys(validation):
             self.logits.prepare(Spec((*shape, *row), self._dtype))
 
@@ -153,6 +158,7 @@ class Step:
             distributions(table, self.classes),
             table[:, 0, RATE],
             table[:, 0, SHARE if self._sums else EMA],
+            *([table[:, :, COLUMNS:]] if self._teaching else ()),
         ]
         results = self._each(self._learn, stacks, self._state)
         misses = None
@@ -163,13 +169,15 @@ class Step:
         self._totals.assign_add(ops.stack([loss, ops.sum(total(results[:, 1:] == table[:, :, 0]))]))
         return misses
 
-    def _learn(self, inputs: Tensor, targets: Tensor, rate: Tensor, factor: Tensor) -> Tensor:
+    def _learn(self, inputs: Tensor, targets: Tensor, rate: Tensor, factor: Tensor, taught: Tensor = None) -> Tensor:
         """The batch's loss, each image's predicted class, and any misses. `factor` is its share, or else the decay."""
 
         def objective() -> tuple[Tensor, tuple[Tensor, Tensor]]:
             logits = self._forward(inputs, training=True)
-            loss = ops.mean(self._loss(targets, logits))
-            return loss * scale if self.scales_loss else loss, (loss, logits)
+            whole = loss = ops.mean(self._loss(targets, logits))
+            if teaching := self._teaching:
+                whole = with_teacher(loss, taught_distributions(taught, self.classes), logits, teaching)
+            return whole * scale if self.scales_loss else whole, (loss, logits)
 
         scale = self._optimizer.scale_loss(1.0)
         gradients, (loss, logits) = backend.gradients(objective, self._trained, self._others)

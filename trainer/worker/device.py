@@ -9,7 +9,8 @@ import keras
 import psutil
 
 from trainer.backend import backend
-from trainer.config.settings import Precision, Settings
+from trainer.config.settings import Settings
+from trainer.config.training import Precision
 from trainer.cores import cpu_facts, cpu_name
 from trainer.worker.startup import worker_threads
 

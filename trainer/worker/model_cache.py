@@ -8,8 +8,9 @@ import numpy as np
 
 from trainer.backend import backend
 from trainer.config import sharing
-from trainer.config.settings import LOSSES, Precision, Settings
+from trainer.config.settings import Settings
 from trainer.config.sharing import Partition
+from trainer.config.training import LOSSES, Precision
 from trainer.data.images.pixels import open_pixels
 from trainer.inputs.chunks import in_batches
 from trainer.inputs.residency import DeviceCache

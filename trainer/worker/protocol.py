@@ -111,6 +111,28 @@ class TrialModelJob(ModelJob):
     backbone_definition: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class LimitedJob(ModelJob):
+    """Writes the model as an ONNX file within a limit, and times it."""
+
+    most_bytes: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeJob(LimitedJob):
+    """Does that for an untrained model, in the empty folder `model`."""
+
+    settings: Settings
+    classes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizingJob(ModelJob):
+    """Writes the converted file `model` in int8. `pixels` are images to calibrate on, and others to judge by."""
+
+    target: Path
+
+
 @dataclass(frozen=True)
 class Outcome:
     state: State

@@ -15,7 +15,8 @@ from rich.table import Column, Table
 from sweeps.audit.files import sweep_command
 from sweeps.audit.result import Audit
 from sweeps.audit.running import run_audit
-from sweeps.cli.arguments import answer, composer_of, take_target_as_data
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of, take_target_as_data
 from sweeps.cli.console import one_line
 from sweeps.cli.display import Display
 from sweeps.executors.base import Worker

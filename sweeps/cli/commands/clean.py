@@ -6,7 +6,8 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.filesize import decimal
 
-from sweeps.cli.arguments import answer, composer_of
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of
 from sweeps.config.settings import Places
 from sweeps.store.removal import remove_sweeps
 from trainer.errors import InputError

@@ -13,7 +13,8 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.table import Column, Table
 
-from sweeps.cli.arguments import answer, restricted_composer
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import restricted_composer
 from sweeps.cli.console import one_line
 from sweeps.cli.display import Display
 from sweeps.executors.base import Worker

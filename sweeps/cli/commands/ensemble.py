@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from sweeps.cli.arguments import answer, restricted_composer
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import restricted_composer
 from sweeps.cli.display import Display
 from sweeps.cli.summary import print_warnings
 from sweeps.config.keys import MOVABLE
@@ -23,7 +24,7 @@ from sweeps.run.export import checked
 from sweeps.run.preparation import read_data
 from sweeps.saved_models.derived import held, moved_keys, settings_now
 from sweeps.saved_models.finding import ENSEMBLE
-from sweeps.saved_models.scoring import score_images
+from sweeps.saved_models.scoring import score_items
 from sweeps.saved_models.selection import Candidate, Team, choose
 from sweeps.store.clusters import Clusters
 from sweeps.store.folder import SweepFolder, find_sweep
@@ -56,12 +57,8 @@ def _kept_trials(folder: SweepFolder) -> tuple[list[Trial], str]:
 def _test(worker: Worker, staging: Path, dataset: Dataset, display: Display) -> dict[str, Any] | None:
     if not (items := dataset.items[TEST]):
         return None
-    labels, faults = dataset.labels(TEST), dict[int, str]()
-    batches = score_images(worker, read_model(staging), [item.blob for item in items], faults, display.progress)
-    parts = [Predictions.of(batch.logits, labels[batch.places]) for batch in batches]
-    for place, reason in faults.items():
-        raise InputError(f"{items[place].name} changed after the data was scanned ({reason}). Run the command again.")
-    predictions = Predictions.joined(parts)
+    labels, batches = dataset.labels(TEST), score_items(worker, read_model(staging), items, display.progress)
+    predictions = Predictions.joined([Predictions.of(batch.logits, labels[batch.places]) for batch in batches])
     tested = SplitScore(TEST, score(predictions), len(items), predictions, dataset.clusters(items))
     intervals = {f"{name}_interval": tested.interval(name) for name in ("accuracy", "balanced_accuracy")}
     return {"images": tested.images, "groups": tested.groups, **tested.metrics, **intervals}

@@ -12,7 +12,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from sweeps.cli.arguments import answer, print_csv, restricted_composer
+from sweeps.cli.answers import answer, print_csv
+from sweeps.cli.arguments import restricted_composer
 from sweeps.cli.console import one_line, plain_console
 from sweeps.cli.display import Display
 from sweeps.executors.base import Worker
@@ -24,8 +25,9 @@ from sweeps.saved_models.finding import find_model
 from sweeps.saved_models.labelled import ALL, Labelled, MissingSplit
 from sweeps.saved_models.own_split import OwnSplit
 from sweeps.saved_models.scoring import score_images
-from trainer.data.listing import Skipped, natural_order, some
+from trainer.data.listing import Skipped
 from trainer.errors import InputError
+from trainer.text import natural_order, some
 
 MOST_CLASS_ROWS = 30
 MOST_PAIR_ROWS = 5

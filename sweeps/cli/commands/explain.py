@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from sweeps.cli.arguments import answer, restricted_composer
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import restricted_composer
 from sweeps.cli.commands.predict import named_images
 from sweeps.cli.console import one_line
 from sweeps.cli.display import Display
@@ -95,7 +96,7 @@ def explain(arguments: Namespace, worker: Worker) -> int:
     if "://" in (arguments.to or "") or (arguments.to or "").startswith("models:/"):
         raise InputError(f"explain writes its pictures to a folder, and --to {arguments.to} is none.")
     with Display() as display:
-        named = named_images(arguments, places, display)
+        named = named_images(arguments, lambda: places, display)
         if not (images := [image for image in named if not image.path.endswith(SUFFIX)]):
             raise InputError(f"Files that end in {SUFFIX} are heat maps already. Name the images themselves.")
         with find_model(arguments.model, places, display.progress) as (model, origin, name):

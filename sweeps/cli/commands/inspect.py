@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from rich.console import Console
 
-from sweeps.cli.arguments import answer, composer_of, take_target_as_data
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of, take_target_as_data
 from sweeps.cli.display import Display
 from sweeps.search.plan import Plan
 

@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
-from sweeps.cli.arguments import answer, composer_of
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of
 from sweeps.store.inventory import Entry, size_on_disk, take_inventory
 from sweeps.tracking.local_runs import LocalRuns
 

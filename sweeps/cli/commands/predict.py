@@ -4,25 +4,29 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.cells import cell_len
 
-from sweeps.cli.arguments import print_csv, restricted_composer
+from sweeps.cli.answers import print_csv
 from sweeps.cli.console import one_line, shortened
 from sweeps.cli.display import Display
-from sweeps.config.settings import Places
 from sweeps.executors.base import Worker
 from sweeps.report.spreadsheet import flag
-from sweeps.saved_models.finding import find_model
 from sweeps.saved_models.scoring import CANNOT_TELL, score_images
-from trainer.data.listing import natural_order, some
+from sweeps.saved_models.unwrapping import unwrapped
 from trainer.data.storage.files import Blob, is_image, whole_file
 from trainer.data.storage.local import list_folder, refuse_endless_link
 from trainer.errors import InputError
-from trainer.export.model_files import Guess, format_of
+from trainer.export.model_files import Guess, StoredModel, format_of, read_model
+from trainer.text import natural_order, some
+
+if TYPE_CHECKING:
+    from sweeps.config.settings import Places
 
 MOST_ALIGNED = 60
 
@@ -39,10 +43,10 @@ class Row(NamedTuple):
         return {"path": self.path, **best, "familiar": self.familiar, "top": top, "error": self.error}
 
 
-def _images(typed: Sequence[str], cache: str, display: Display) -> Iterator[Blob]:
+def _images(typed: Sequence[str], places: Callable[[], Places], display: Display) -> Iterator[Blob]:
     for path in typed:
         if os.path.isdir(path):  # noqa: PTH112 - a Path would respell what was typed
-            files = list_folder(path, cache)
+            files = list_folder(path, str(places().cache.open().root.resolve()))
             if not (names := [name for name, blob in files.items() if is_image(name, blob)]):
                 display.note(f"There are no images in {path}.")
             yield from (files[name] for name in sorted(names, key=natural_order))
@@ -52,14 +56,14 @@ def _images(typed: Sequence[str], cache: str, display: Display) -> Iterator[Blob
             yield whole_file(path)
 
 
-def named_images(arguments: Namespace, places: Places, display: Display) -> list[Blob]:
+def named_images(arguments: Namespace, places: Callable[[], Places], display: Display) -> list[Blob]:
     command = arguments.command
     if not arguments.targets:
         raise InputError(f"Name the images or their folders, as in: python -m trainer {command} photos/ leaf.jpg")
     if not any(map(os.path.exists, arguments.targets)):
         refuse_endless_link(arguments.targets[0])
         raise InputError(f"There is no file or folder {some(arguments.targets, 3)}.")
-    if not (images := list(_images(arguments.targets, str(places.cache.open().root.resolve()), display))):
+    if not (images := list(_images(arguments.targets, places, display))):
         raise InputError(f"There is nothing to {command}. Name images, or folders that hold some.")
     return images
 
@@ -98,8 +102,32 @@ def _as_table(rows: Sequence[Row]) -> None:
         )
 
 
+def _places(arguments: Namespace) -> Places:
+    """Composing them takes longer than an ONNX file takes to label a photo, so it waits until they are needed."""
+    if arguments.overrides or arguments.config_dir or arguments.config_name != "config":
+        from sweeps.cli.arguments import restricted_composer
+
+        return restricted_composer(arguments).places()
+    from sweeps.config.settings import Places
+
+    return Places()
+
+
+def _model(
+    given: str | None, places: Callable[[], Places], display: Display, held: ExitStack
+) -> tuple[StoredModel, str]:
+    """With where it is from."""
+    if given and (file := Path(given).absolute()).is_file():
+        return read_model(unwrapped(file)), str(file)
+    from sweeps.saved_models.finding import find_model
+
+    return held.enter_context(find_model(given, places(), display.progress))[:2]
+
+
 def predict(arguments: Namespace, worker: Worker) -> int:
-    places, k = restricted_composer(arguments).places(), 1 if arguments.top_k is None else arguments.top_k
+    places, k = cache(partial(_places, arguments)), 1 if arguments.top_k is None else arguments.top_k
+    if arguments.overrides:
+        places()  # Refuses those that would be ignored.
     if k < 1:
         raise InputError(f"--top-k {k} asks for no class. Give 1 or more.")
     faults: dict[int, str] = {}
@@ -107,7 +135,7 @@ def predict(arguments: Namespace, worker: Worker) -> int:
     familiar: dict[int, bool | None] = {}
     with Display() as display, ExitStack() as held:
         images = named_images(arguments, places, display)
-        model, origin, _ = held.enter_context(find_model(arguments.model, places, display.progress))
+        model, origin = _model(arguments.model, places, display, held)
         display.console.print(f"Model: {origin}, run by {model.runtime}")
         for batch in score_images(worker, model, images, faults, display.progress):
             guesses.update(zip(batch.places, model.top(batch.logits, k), strict=True))

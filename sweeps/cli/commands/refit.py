@@ -11,7 +11,8 @@ from argparse import Namespace
 
 from rich.console import Console
 
-from sweeps.cli.arguments import answer, restricted_composer
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import restricted_composer
 from sweeps.cli.console import one_line
 from sweeps.cli.display import Display
 from sweeps.config.keys import MOVABLE

@@ -8,7 +8,8 @@ from typing import Any
 
 from rich.console import Console
 
-from sweeps.cli.arguments import answer, composer_of
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of
 from sweeps.cli.display import Display
 from sweeps.cli.summary import print_next_steps, print_verdict, print_warnings
 from sweeps.config.composer import Composer

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
-from sweeps.cli.arguments import answer, composer_of
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of
 from sweeps.cli.display import Display
 from sweeps.config.keys import MOVABLE
 from sweeps.config.settings import Places

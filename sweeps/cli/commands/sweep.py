@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from sweeps.cli.arguments import answer, composer_of
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of
 from sweeps.cli.display import Display
 from sweeps.executors.local import LocalWorker
 from sweeps.search.plan import Plan

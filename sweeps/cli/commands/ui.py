@@ -3,7 +3,8 @@
 from argparse import Namespace
 from contextlib import suppress
 
-from sweeps.cli.arguments import answer, composer_of
+from sweeps.cli.answers import answer
+from sweeps.cli.arguments import composer_of
 
 
 def ui(arguments: Namespace) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sweeps.budget import starts
 from sweeps.report.advice.commands import Commands, Words, overrides
 from sweeps.report.advice.limits import MORE_EPOCHS, Edge, is_nearly_perfect
 from sweeps.report.advice.shell import pasteable
@@ -12,12 +13,13 @@ from sweeps.report.verdict import Verdict
 from sweeps.report.wording import counted, named
 from sweeps.store.folder import SweepState
 from sweeps.store.records import Trial, shorten
+from trainer.config.optimizers import Adam
 from trainer.scoring.predictions import Predictions
 
 MOST_STEPS = 3
 MORE_TIME, MORE_SEEDS = 3, 3
 LEAST_SURE_MISTAKES, LEAST_SURE_SHARE = 2, 0.005
-TUNED_DEPTH, TUNED_EPOCHS, TUNED_BATCH = 0.3, 8, 32
+TUNED_EPOCHS, TUNED_BATCH = 8, 32
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,26 @@ class NextStep:
         return {"kind": self.kind, "reason": self.reason, "command": self.command}
 
 
-def _fine_tuning(best: Trial) -> Words:
+def _fine_tuning(best: Trial, images: int) -> Words:
     """As `sweep=auto` starts one. A group's file also undoes what suited a frozen backbone, such as a high rate."""
     settings = best.typed_settings()
+    values: dict[str, object] = {"head": "linear", "head.depths": 4, "optimizer": "adam", "schedule": "cosine"}
     if settings.backbone.weights == "random":
-        start: dict[str, object] = {"freeze": "none"}
-    else:  # A batch's own statistics would move the features from under the solved head.
-        start = {"freeze": "top", "freeze.depth": TUNED_DEPTH, "freeze.batch_norm": True, "freeze.head_start": "ridge"}
-    values = {**start, "head": "linear", "head.depths": 4, "optimizer": "adam", "schedule": "cosine"}
+        values |= {"freeze": "none"}
+    elif starts.has_own_rates(settings.backbone):
+        values |= {"freeze": "top", "freeze.depth": starts.DEPTH, **starts.SOLVED_HEAD}
+    else:
+        is_fresh = TUNED_EPOCHS * images >= starts.UPDATES_FOR_A_FRESH_HEAD * TUNED_BATCH
+        factor = starts.FROM_A_FRESH_HEAD if is_fresh else starts.FROM_A_SOLVED_HEAD
+        values |= {
+            "freeze": "top",
+            "freeze.depth": starts.DEPTH,
+            **(starts.FRESH_HEAD if is_fresh else starts.SOLVED_HEAD),
+        }
+        values |= {
+            "schedule.warmup_epochs": starts.WARMUP_EPOCHS,
+            "optimizer.lr": starts.scaled_rate(Adam().lr, factor),
+        }
     values |= {"train.epochs": max(TUNED_EPOCHS, settings.input.early_epochs + 1)}
     values |= {"input.batch_size": TUNED_BATCH} if settings.input.batch_size > 2 * TUNED_BATCH else {}
     values |= {} if settings.augment.changes_pixels else {"augment": "gentle"}
@@ -114,13 +128,14 @@ class Adviser:
             f"The backbone stayed frozen, and trial {best.number} gets {1 - best.metrics['val_accuracy']:.1%} of the "
             "validation images wrong. Fine-tuning it may mend some, and takes far longer."
         )
-        return NextStep("fine_tune", reason, self.commands.from_trial(best, _fine_tuning(best)))
+        return NextStep(
+            "fine_tune", reason, self.commands.from_trial(best, _fine_tuning(best, self.state.data["counts"]["train"]))
+        )
 
     def _confirm(self) -> NextStep | None:
         verdict, best = self.verdict, self.verdict.best
         rivals = [trial for trial in verdict.tied if trial.setting != best.setting]
-        settings = best.typed_settings()
-        has_luck = not settings.solves or settings.views
+        has_luck = not best.ignores_the_seed
         if self.is_budgeted or not (self.commands.can_go_on and has_luck and (rivals or verdict.ahead)):
             return None
         if best.number in verdict.seed_scores or (rivals and is_nearly_perfect(best)):

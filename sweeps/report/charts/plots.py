@@ -15,7 +15,7 @@ from sweeps.report.charts.style import MUTED, PALETTE, PAPER, styled
 from sweeps.report.importance import are_numbers, levels_of
 from sweeps.report.verdict import Verdict
 from sweeps.report.wording import figure
-from sweeps.store.records import Trial, pareto_front, shorten
+from sweeps.store.records import Trial, measured_costs, pareto_front, shorten
 from trainer.scoring.metrics import metric_name
 
 MAX_LEVELS = 16
@@ -48,7 +48,7 @@ class Plots:
             + " ".join(f"{key}={shorten(value)}" for key, value in trial.params.items())
             for trial in trials
         }
-        costs = dict.fromkeys(["seconds", "flops", *objectives[1:]]) if len(trials) > 1 else {}
+        costs = dict.fromkeys(["seconds", "flops", *objectives[1:], *measured_costs(trials)]) if len(trials) > 1 else {}
         with styled():
             self._heatmap = self._grid()
             self._trade_offs = {cost: self._trade_off(cost) for cost in costs}

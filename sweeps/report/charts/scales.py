@@ -11,7 +11,12 @@ from sweeps.report.charts.chart import printable
 from sweeps.report.wording import compact
 from sweeps.store.records import shorten
 
-_TITLES = {"seconds": "seconds to train alone", "flops": "multiply-adds per image"}
+_TITLES = {
+    "seconds": "seconds to train alone",
+    "flops": "multiply-adds per image",
+    "latency": "latency in milliseconds",
+    "size": "size in megabytes",
+}
 _LOG_SPAN, _TICK_ROOM = 15, 0.19
 
 

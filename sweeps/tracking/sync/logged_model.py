@@ -14,7 +14,7 @@ from sweeps.tracking.relocation import local_folder
 from sweeps.tracking.sync.run import Run, milliseconds
 
 _NOT_IN_A_NAME = re.compile(r"""[/:.%"']""")
-_SCORES = ("val_", "test_", "flops", "parameters")
+_SCORES = ("val_", "test_", "flops", "parameters", "latency", "size")
 
 
 def _found_or_made(

@@ -26,13 +26,15 @@ class Machine:
         factors = {name: slowness * times for name, times in slower.items()}
         self._speed = Speed(frozen=slowness, trained=slowness, frozen_by_backbone=factors, trained_by_backbone=factors)
         self.strengths, self.homes = dict(STRENGTHS), set()
+        self.teaching = 1
+        """The factor on a student's errors."""
 
     def error(self, settings):
         strength = sum(self.strengths.get(own.backbone.name, 0) * math.sqrt(own.side / 224) for own in settings.members)
         tuned = math.log1p(settings.train.epochs) * (settings.freeze.depth < 1)
         harm = 2 if settings.augment.flip_vertical else 1
         flattery = 0.1 if settings.train.sample else 1
-        return flattery * harm * 0.4 / (1 + strength + tuned)
+        return flattery * harm * (self.teaching if settings.train.teacher else 1) * 0.4 / (1 + strength + tuned)
 
     def _rates(self, settings):
         for member in settings.members:

@@ -34,7 +34,8 @@ def test_auto_probes_joins_and_tunes_and_a_larger_budget_goes_on_from_there(auto
     assert trained[0].train.sample and any(len(own.members) > 1 and own.fits_on_validation for own in trained)
     # The probes score best here, by their flattering sample.
     assert best["stage"] == "search" and best["params"]["freeze.depth"] < 1 and best["params"]["backbone.joined"]
-    assert not best["settings"]["augment"]["flip_vertical"]
+    assert best["settings"]["freeze"]["head_start"] == "none" and best["settings"]["augment"]["label_smoothing"]
+    assert best["params"]["augment"] == "mirrored" and not best["settings"]["augment"]["flip_vertical"]
     small = next(trial for trial in first["trials"] if trial["number"] == first["small_model"])
     assert small["stage"] == "search" and "backbone.joined" not in small["params"]
 
@@ -74,6 +75,7 @@ def test_with_one_image_a_class_more_views_come_before_other_backbones(command, 
 def test_with_many_images_the_time_goes_to_fine_tuning_and_not_to_a_frozen_pass(auto, machine, monkeypatch):
     monkeypatch.setattr("sweeps.budget.frozen.MANY_IMAGES", 800)
     monkeypatch.setattr("sweeps.budget.tuning.HEAD_SAMPLE", 100)
+    monkeypatch.setattr("sweeps.budget.tuning.UPDATES_FOR_A_FRESH_HEAD", 10_000)
     monkeypatch.setattr("sweeps.budget.frozen.FIRST_SHARE", 0.01)
     simulated = machine(2)
     auto("sweep.timeout=60")
@@ -154,3 +156,31 @@ def test_a_sweep_whose_first_trials_crashed_still_has_its_budget(auto, machine):
     assert auto(*words)["best"] is None
     worker.before_epoch = lambda settings, epoch: None
     assert auto(*words)["best"]
+
+
+@pytest.mark.parametrize("teaching_helps", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_under_a_limit_large_models_only_teach_and_the_student_must_beat_its_backbone_alone(
+    auto, machine, meter, teaching_helps
+):
+    simulated = machine(2)
+    simulated.strengths |= {"efficientnet_b0": 6, "dinov2_s": 12}
+    simulated.teaching = 0.8 if teaching_helps else 2
+    result = auto("sweep.timeout=400", "sweep.max_model_mb=6")
+    ranked = [trial for trial in result["trials"] if trial["stage"] == "search"]
+    assert {(own["params"]["backbone"], own["params"].get("backbone.joined")) for own in ranked} == {
+        ("efficientnet_b0", None)
+    }
+    alone, student, *_ = (trial for trial in ranked if "train.epochs" in trial["params"])
+    assert "train.teacher" not in alone["params"] and "dinov2_s" in student["params"]["train.teacher"]
+    assert any(trial["stage"] == "teacher" for trial in result["trials"])
+    assert result["best"]["number"] == (student if teaching_helps else alone)["number"]
+    assert not meter.measured and 0.85 * 400 < simulated.now < 1.05 * 400
+
+
+def test_a_latency_limit_holds_on_a_machine_that_is_slower_than_expected(auto, machine, meter):
+    machine(1)
+    meter.slowness = 4
+    result = auto("sweep.timeout=150", "sweep.max_latency_ms=12", "objective=[accuracy,size]")
+    states = [(trial["state"], trial["metrics"]["latency"]) for trial in result["trials"] if trial["stage"] == "search"]
+    assert states[0][0] == "skipped" and result["best"]["metrics"]["latency"] <= 12
+    assert all((state == "skipped") == (latency > 12) for state, latency in states)

@@ -1,4 +1,5 @@
 import ast
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,12 @@ def test_each_change_of_state_is_stored_and_an_ended_trial_stays_so(sweep_of_one
     ):
         change(trial)
         assert trial.state == state and folder.trials() == [trial]
-    for change in (lifecycle.promote, lifecycle.promote_provisionally, lifecycle.revoke, lifecycle.skip_as_infeasible):
+    for change in (
+        lifecycle.promote,
+        lifecycle.promote_provisionally,
+        lifecycle.revoke,
+        partial(lifecycle.skip, reason=""),
+    ):
         with pytest.raises(RuntimeError, match="is pruned"):
             change(trial)
     assert folder.trials() == [trial]

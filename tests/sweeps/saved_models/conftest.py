@@ -10,6 +10,8 @@ import pytest
 from sweeps.cli import main as cli
 from sweeps.cli.commands import export
 from sweeps.executors.local import LocalWorker
+from sweeps.run import gauge
+from sweeps.saved_models import kept
 from tests.tiny import TINY
 from trainer.cache.store import Cache
 from trainer.data.load import load_dataset
@@ -37,8 +39,8 @@ class Desk:
             contextlib.redirect_stdout(io.StringIO()) as out,
             contextlib.redirect_stderr(io.StringIO()) as err,
         ):
-            for module in (cli, export):
-                patch.setattr(module, "LocalWorker", lambda *_: self.worker)
+            for module in (cli, export, gauge, kept):
+                patch.setattr(module, "LocalWorker", lambda *_, **__: self.worker)
             ended = cli.main([str(words[0]), *self.places, *map(str, words[1:])])
         self.out, self.err = out.getvalue(), err.getvalue()
         assert ended == status, self.err

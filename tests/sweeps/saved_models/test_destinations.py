@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
-from sweeps.saved_models.bucket import Bucket
-from sweeps.saved_models.destinations import INCOMING, Folder, Shelf
+from sweeps.saved_models.exporting.bucket import Bucket
+from sweeps.saved_models.exporting.destinations import Folder, Shelf
+from sweeps.saved_models.unwrapping import INCOMING
 from tests.trainer.data.making import write
 from tests.trainer.data.public_bucket import public  # noqa: F401
 from tests.trainer.data.test_sources import bucket  # noqa: F401

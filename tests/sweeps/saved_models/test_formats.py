@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import helper
 
-from sweeps.saved_models.destinations import INCOMING
+from sweeps.saved_models.unwrapping import INCOMING
 from tests.trainer.data.test_sources import bucket  # noqa: F401
 from trainer.errors import InputError
 from trainer.export.model_files import read_model

@@ -3,7 +3,6 @@ import shutil
 import numpy as np
 import pytest
 
-from sweeps.saved_models import inheriting
 from tests.tiny import TINY
 from trainer.export.seen import Seen
 
@@ -33,8 +32,7 @@ def test_a_sweep_is_found_by_its_name_in_the_default_output_folder(desk, model, 
 
 
 @pytest.mark.slow
-def test_a_sweep_goes_on_from_a_trial_with_other_classes_and_other_splits(desk, stripes, tmp_path, monkeypatch):
-    monkeypatch.setattr(inheriting, "LocalWorker", lambda: desk.worker)
+def test_a_sweep_goes_on_from_a_trial_with_other_classes_and_other_splits(desk, stripes, tmp_path):
     first = desk.sweep("elder", "optimizer.lr=0.02,0.01", "freeze=top", "sweep.confirm=0")
     loser, folder = 1 - first["best"]["number"], desk.folder / "runs/sweeps"
     shutil.copytree(stripes, data := tmp_path / "data")

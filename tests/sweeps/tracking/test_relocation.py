@@ -15,7 +15,7 @@ from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from sweeps.config.settings import Places
 from sweeps.run.reproduce import _load
-from sweeps.saved_models.registry import Registry, download
+from sweeps.saved_models.exporting.registry import Registry, download
 from sweeps.tracking.database import sqlite_uri
 from sweeps.tracking.relocation import moved_along, relocate
 from sweeps.tracking.store import Store

@@ -7,7 +7,7 @@ import pytest
 from sweeps.report.statistics import Evidence
 from tests.own_functions import OWN, doubt_of_na
 from trainer.config.class_weights import class_weights
-from trainer.config.settings import TrainSettings
+from trainer.config.training import TrainSettings
 from trainer.errors import InputError
 from trainer.export.saving import export
 from trainer.own_code.admission import admitted, own_code_facts, try_own_code

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trainer.config.freezing import stages
-from trainer.config.settings import FreezeSettings
+from trainer.config.freezing import FreezeSettings, stages
 from trainer.data.images.decode import PixelSpec, read_pixels
 from trainer.data.images.pixels import open_pixels
 from trainer.export.saving import export

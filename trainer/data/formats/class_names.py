@@ -7,9 +7,10 @@ from pathlib import Path
 
 from trainer.data.formats.text import all_rows, read_text, sample_rows
 from trainer.data.formats.workbooks import read_sheets
-from trainer.data.listing import Source, natural_order, some
+from trainer.data.listing import Source
 from trainer.data.storage.files import WORKBOOKS, Blob, clean_name, has_image_suffix, suffix, whole_file
 from trainer.errors import InputError
+from trainer.text import natural_order, some
 
 _LONGEST_CARD = 2**20
 

@@ -10,9 +10,10 @@ from trainer.data.formats.table import Row, cell_text
 from trainer.data.formats.text import all_rows, read_text, sample_rows
 from trainer.data.formats.workbooks import read_sheets
 from trainer.data.labels import loosely, name_classes
-from trainer.data.listing import Correction, Listing, Skipped, Source, some
+from trainer.data.listing import Correction, Listing, Skipped, Source
 from trainer.data.storage.files import WORKBOOKS, suffix, whole_file
 from trainer.errors import InputError, guess
+from trainer.text import some
 
 PATH, LABEL, GIVEN = "path", "label", "given"
 """Where the last two are equal, the row is no correction, and so never undoes a later change to the data."""

@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from trainer.data.formats.corrections import correct
-from trainer.data.listing import Listing, Skipped, Source, some
+from trainer.data.listing import Listing, Skipped, Source
 from trainer.data.naming.extras import extras
 from trainer.data.naming.patterns import pattern_advice
 from trainer.data.storage.files import suffix
 from trainer.data.tables.discovery import find_tables, likely_tables
 from trainer.errors import InputError, unknown_choice
+from trainer.text import some
 
 
 class Layout(Protocol):

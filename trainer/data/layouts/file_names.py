@@ -1,9 +1,10 @@
 """Labels in the images' own names, such as cat.12.jpg, by `data.label_pattern`."""
 
-from trainer.data.listing import Listing, Sample, Skipped, Source, some, split_named, with_folder_splits
+from trainer.data.listing import Listing, Sample, Skipped, Source, split_named, with_folder_splits
 from trainer.data.naming.extras import extras
 from trainer.data.naming.patterns import compiled, pattern_advice, read_name
 from trainer.errors import InputError
+from trainer.text import some
 
 OVERRULES = ("folders",)
 

@@ -13,7 +13,6 @@ from trainer.data.listing import (
     Source,
     folders_above,
     remembered,
-    some,
     split_named,
     splits_among,
 )
@@ -23,6 +22,7 @@ from trainer.data.naming.patterns import pattern_advice, suggest
 from trainer.data.naming.renderings import Folder, below_top_level, without_second_copy
 from trainer.data.tables.group_column import with_folder_subjects
 from trainer.errors import InputError
+from trainer.text import some
 
 
 def evidence(source: Source) -> str | None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from trainer.data.formats.table import NotATable, Table, Unreadable
 from trainer.data.layouts import file_names, folders
-from trainer.data.listing import TRAIN, Listing, Source, argument, some, table_split, with_folder_splits
+from trainer.data.listing import TRAIN, Listing, Source, argument, table_split, with_folder_splits
 from trainer.data.naming.folder_names import are_batches
 from trainer.data.naming.patterns import pattern_advice
 from trainer.data.storage.files import ARROW, SEPARATED, is_table, suffix
@@ -19,6 +19,7 @@ from trainer.data.tables.label_column import Certainty, repeat, was_meant_for_la
 from trainer.data.tables.merging import merge
 from trainer.data.tables.samples import add_samples
 from trainer.errors import InputError
+from trainer.text import some
 
 OVERRULES = ("folders", "file_names")
 

@@ -10,7 +10,7 @@ from typing import Any
 from trainer.data.formats.records import parse_example, read_records, starts_like_records, uncompressed
 from trainer.data.formats.table import Table
 from trainer.data.images.decode import starts_like_image
-from trainer.data.listing import Listing, Skipped, Source, some, split_mentioned
+from trainer.data.listing import Listing, Skipped, Source, split_mentioned
 from trainer.data.storage.files import Blob, clean_name, is_table, is_text
 from trainer.data.storage.unpacked import Shelf, title_of
 from trainer.data.tables.entries import read_entries, require_named_columns
@@ -18,6 +18,7 @@ from trainer.data.tables.headings import undecided
 from trainer.data.tables.label_column import Certainty
 from trainer.data.tables.samples import add_samples
 from trainer.errors import InputError, as_disk_full
+from trainer.text import some
 
 _USUAL_NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(-\d+(-of-\d+)?)?(\.gz)?$|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
 _LONGEST_TEXT = 256

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from trainer.data.listing import SPLIT_WORD, argument, natural_order, some, split_mentioned
+from trainer.data.listing import SPLIT_WORD, argument, split_mentioned
 from trainer.data.storage.files import stem
 from trainer.errors import InputError
+from trainer.text import natural_order, some
 
 _PARTS = {
     "LABEL": r"(?P<label>.+)",

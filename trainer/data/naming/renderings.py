@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from trainer.data.listing import Source, argument, some
+from trainer.data.listing import Source, argument
 from trainer.data.naming.folder_names import are_batches, names_original, names_rendering
 from trainer.data.storage.files import stem
 from trainer.errors import InputError
+from trainer.text import some
 
 Folder = tuple[str, ...]
 

@@ -9,7 +9,7 @@ from trainer.data import copies, leaks
 from trainer.data.dataset import Item, Move
 from trainer.data.images.held_out_views import lacks_second_images
 from trainer.data.leaks import Splits, Ties
-from trainer.data.listing import TEST, TRAIN, VALIDATION, Sample, Source, some
+from trainer.data.listing import TEST, TRAIN, VALIDATION, Sample, Source
 from trainer.data.splitting.assignment import (
     HELD_OUT,
     INSIDE,
@@ -24,6 +24,7 @@ from trainer.data.splitting.quotas import Bundle, assign, deal
 from trainer.data.splitting.staying import Earlier, fold_name, with_folds, with_splits
 from trainer.errors import InputError
 from trainer.export.model_files import marks
+from trainer.text import some
 
 
 class Division:

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from trainer.data.dataset import Dataset, Folds, Item
-from trainer.data.listing import SPLITS, TEST, TRAIN, VALIDATION, Skipped, some
+from trainer.data.listing import SPLITS, TEST, TRAIN, VALIDATION, Skipped
 from trainer.errors import InputError
 from trainer.export.model_files import marks
 from trainer.export.seen import Seen
+from trainer.text import some
 
 _MEND = "Add images that it has not seen, or start from a model that had a validation split."
 

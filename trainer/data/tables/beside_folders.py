@@ -4,11 +4,12 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from trainer.data.listing import TRAIN, Listing, Sample, Source, some
+from trainer.data.listing import TRAIN, Listing, Sample, Source
 from trainer.data.naming.folder_names import are_batches, are_numbered, is_generic
 from trainer.data.tables.entries import Entry, Reading
 from trainer.data.tables.headings import are_numbers, plain, tell_the_same
 from trainer.errors import InputError
+from trainer.text import some
 
 _LABEL_FILE = re.compile(r"label|truth|^gt\b", re.IGNORECASE)
 

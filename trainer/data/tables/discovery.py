@@ -15,7 +15,7 @@ from trainer.data.formats.sidecars import read_sidecars
 from trainer.data.formats.table import SAMPLE_ROWS, NotATable, Row, Table, Unreadable, require_table_size
 from trainer.data.formats.text import decode, read_text, text_rows
 from trainer.data.formats.workbooks import read_sheets
-from trainer.data.listing import Source, argument, remembered, some, table_split
+from trainer.data.listing import Source, argument, remembered, table_split
 from trainer.data.storage.files import ARROW, JSON, SEPARATED, WORKBOOKS, has_image_suffix, is_table, stem, suffix
 from trainer.data.storage.unpacked import Shelf
 from trainer.data.tables.header import from_rows
@@ -23,6 +23,7 @@ from trainer.data.tables.headings import IMAGE_HEADINGS, KNOWN_HEADINGS, are_num
 from trainer.data.tables.image_finder import finder_for, loose_stem
 from trainer.data.tables.reshaping import reshaped
 from trainer.errors import InputError
+from trainer.text import some
 
 _PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog|requirements", re.IGNORECASE)
 _ABOUT_LABELS = re.compile(r"label|annot|class|truth|target|split|setid|metadata|_list", re.IGNORECASE)

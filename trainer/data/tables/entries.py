@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trainer.data.formats.exports import ANNOTATION, GROUND_TRUTH
 from trainer.data.formats.table import Table
 from trainer.data.images.decode import UnreadableImage
-from trainer.data.listing import SPLITS, Skipped, Source, argument, some, split_mentioned, split_named, table_split
+from trainer.data.listing import SPLITS, Skipped, Source, argument, split_mentioned, split_named, table_split
 from trainer.data.naming.extras import extras
 from trainer.data.settings import DataSettings
 from trainer.data.storage.files import Blob, content_digest, has_image_suffix, stem
@@ -22,6 +22,7 @@ from trainer.data.tables.image_finder import ImageFinder, finder_for
 from trainer.data.tables.label_column import Labels, label_columns
 from trainer.data.tables.split_column import split_columns
 from trainer.errors import InputError
+from trainer.text import some
 
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from trainer.data.listing import some
 from trainer.errors import InputError
+from trainer.text import some
 
 # As `plain` spells them.
 IMAGE_HEADINGS = frozenset({

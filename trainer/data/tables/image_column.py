@@ -1,12 +1,13 @@
 """Which column names or holds the images."""
 
 from trainer.data.formats.table import SAMPLE_ROWS, Table
-from trainer.data.listing import argument, some
+from trainer.data.listing import argument
 from trainer.data.settings import DataSettings
 from trainer.data.storage.files import has_image_suffix
 from trainer.data.tables.headings import IMAGE_HEADINGS, absent, are_numbers, lookup, plain, undecided
 from trainer.data.tables.image_finder import ImageFinder
 from trainer.errors import InputError
+from trainer.text import some
 
 
 def image_column(table: Table, finder: ImageFinder, settings: DataSettings) -> str:

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from trainer.data.formats.table import Table
 from trainer.data.formats.text import read_text
-from trainer.data.listing import Source, some
+from trainer.data.listing import Source
 from trainer.data.naming.folder_names import are_numbered
 from trainer.data.storage.files import stem, suffix
 from trainer.data.tables.discovery import other_files
 from trainer.data.tables.headings import are_flags
 from trainer.errors import InputError
+from trainer.text import some
 
 _HEADINGS = {"is_training": re.compile(r"train.?test.?split", re.IGNORECASE), "label": re.compile(r"class.?labels")}
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from trainer.data.formats.exports import ANNOTATION, GROUND_TRUTH
 from trainer.data.formats.table import Columns, Table
-from trainer.data.listing import argument, some
+from trainer.data.listing import argument
 from trainer.data.settings import DataSettings
 from trainer.data.storage.files import has_image_suffix
 from trainer.data.tables import headings as heads
 from trainer.data.tables.group_column import plainly_names_subject
 from trainer.data.tables.headings import YES, are_flags, are_numbers, lookup, plain, tell_the_same, whole_numbers
 from trainer.errors import InputError
+from trainer.text import some
 
 ONE_HOT = "one-hot"
 """As `data.label_column`, all columns of marks."""

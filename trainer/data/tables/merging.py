@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from trainer.data.listing import SPLIT_WORD, TRAIN, Source, argument, natural_order, some, table_split
+from trainer.data.listing import SPLIT_WORD, TRAIN, Source, argument, table_split
 from trainer.data.tables.entries import Entry, Reading
 from trainer.data.tables.headings import are_numbers, tell_the_same
 from trainer.data.tables.label_column import Certainty
 from trainer.errors import InputError
+from trainer.text import natural_order, some
 
 
 class _Clash(Exception):

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from trainer.data.listing import Listing, Sample, Skipped, Source, some
+from trainer.data.listing import Listing, Sample, Skipped, Source
 from trainer.data.naming.extras import means_unlabelled
 from trainer.data.tables.entries import Entry
 from trainer.data.tables.group_column import settle_subjects
 from trainer.data.tables.headings import plain
 from trainer.data.tables.several_labels import parts_of
 from trainer.errors import InputError
+from trainer.text import some
 
 _OPEN = re.compile(r"\?+|-+|\u2014|n/a|to ?do|tb[cd]", re.IGNORECASE)
 

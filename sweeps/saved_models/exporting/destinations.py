@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Protocol
 
 from sweeps.run.preparation import ensure_writable
-from trainer.data.listing import some
+from sweeps.saved_models.unwrapping import INCOMING
 from trainer.durable import flush, replacing
 from trainer.errors import DiskFull, InputError, as_disk_full
 from trainer.export.model_files import MODEL_CARD
+from trainer.text import some
 
-INCOMING = ".incoming-export"
-"""Holds a new export beside the one that it replaces. From the moment it has its card, it is whole and counts."""
 _INCOMING_CARD = f"{INCOMING}/{MODEL_CARD}"
 
 

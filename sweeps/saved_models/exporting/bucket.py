@@ -5,7 +5,8 @@ from pathlib import Path
 
 from botocore.exceptions import ClientError
 
-from sweeps.saved_models.destinations import INCOMING, listed_files
+from sweeps.saved_models.exporting.destinations import listed_files
+from sweeps.saved_models.unwrapping import INCOMING
 from trainer.data.storage.s3 import explained, new_client, read_object, status_of
 from trainer.errors import InputError
 from trainer.export.model_files import CONVERSIONS, MODEL_CARD, MODEL_FILE, REFERENCE_FILE

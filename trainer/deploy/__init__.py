@@ -1,0 +1,1 @@
+"""A model on a device: its weights and activations in int8, its size and its latency."""
