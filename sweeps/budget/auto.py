@@ -54,8 +54,10 @@ class Planner:
         else:
             if frozen.needs_views:  # They gain more than a stronger backbone does.
                 yield from frozen.more_views(best, FOR_SCANS, AMPLE_VIEWS)
-            yield from Teaching(self._outlook, frozen).steps(best)
-            yield from frozen.growth(best, tuning.price or PRICE_WITHOUT_TUNING)
+            if (teaching := Teaching(self._outlook, frozen)).is_called_for(best):
+                yield from teaching.steps(best)
+            else:
+                yield from frozen.growth(best, tuning.price or PRICE_WITHOUT_TUNING)
             yield from tuning.deep_steps()
             yield from frozen.single_models(best)
             if error_of(best) > 0:

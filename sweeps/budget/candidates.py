@@ -29,6 +29,8 @@ BACKBONES: Mapping[str, Candidate] = {
 
 SMALL_BACKBONES = (DEFAULT, "efficientnet_b0", "mobilenetv3_large")
 """The first that keeps a sweep's limits is the one that it starts from."""
+SLOW_ON_A_CPU = ("efficientnet_b0",)
+"""It trains there at under half of MobileNetV3's speed."""
 
 
 def candidate(name: str) -> Candidate:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sweeps.budget.candidates import (
     BACKBONES,
+    SLOW_ON_A_CPU,
     SMALL_BACKBONES,
     USUAL_SIDE,
     Member,
@@ -87,7 +88,8 @@ class Frozen:
             (own for own in outlook.trials if (own.stage, own.state) == (FIRST_STAGE, "complete")), None
         ):
             return earlier.params["backbone"]
-        fitting = (name for name in SMALL_BACKBONES if outlook.keeps_limits(self.point((Member(name, LEAST_FRAME),))))
+        names = (name for name in SMALL_BACKBONES if outlook.estimator.speed.on_gpu or name not in SLOW_ON_A_CPU)
+        fitting = (name for name in names if outlook.keeps_limits(self.point((Member(name, LEAST_FRAME),))))
         return next(fitting, SMALL_BACKBONES[-1])
 
     @property

@@ -23,7 +23,7 @@ class Teaching:
     def __init__(self, outlook: Outlook, frozen: Frozen) -> None:
         self._outlook, self._frozen = outlook, frozen
 
-    def _is_called_for(self, best: Trial) -> bool:
+    def is_called_for(self, best: Trial) -> bool:
         """Not where the limits leave room to join a large backbone itself."""
         outlook, frozen = self._outlook, self._frozen
         if USUAL_TEACHER not in frozen.names or frozen.needs_views or not error_of(best):
@@ -34,8 +34,6 @@ class Teaching:
 
     def steps(self, best: Trial) -> Iterator[Step]:
         """`best` is the best frozen trial within the limits."""
-        if not self._is_called_for(best):
-            return
         outlook, frozen, budget = self._outlook, self._frozen, self._outlook.budget.seconds
         tuned = [trial for trial in outlook.trials if trial.stage == FIRST_STAGE and "train.epochs" in trial.params]
         if not (alone := next((trial for trial in tuned if trial.state in ("complete", "unfinished")), None)):

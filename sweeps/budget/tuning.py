@@ -23,12 +23,11 @@ from sweeps.search.space import Point
 from sweeps.store.records import PROBING
 from trainer.data.listing import TRAIN
 
-SAFE, BOLDER = "gentle", ("leaves", "mirrored")
-"""The second turn images any way up, or else only mirror them."""
+SAFE, ANY_WAY_UP = "gentle", "leaves"
 HARM_ALLOWED = 1.03
 """The loss that turned images may bring a solved head, which cannot adapt to them as a network does."""
 AUGMENTATION_SHARE = 0.1
-"""Of the time that is left: the most that choosing among them may take."""
+"""Of the time that is left: the most that choosing between the two may take."""
 SIDES = (64, 96, 112, 128, 160, 192, 224, 256, 320)
 LEAST_LARGEST_SIDE, LEAST_USEFUL_SIDE = 160, 96
 TRANSFORMERS = ("dinov2_b", "dinov2_s")
@@ -153,7 +152,7 @@ class Tuning:
         return not best or (error_of(best) > 0 and not self._frozen.needs_views)
 
     def augmentation(self) -> tuple[str, list[Step]]:
-        """The boldest that is known to do no harm, and the probes that would tell."""
+        """Turning images any way up, if that is known to do no harm, and the probes that would tell."""
         outlook, frozen = self._outlook, self._frozen
         if frozen.needs_views:
             return FOR_SCANS, []
@@ -163,15 +162,12 @@ class Tuning:
             "train.sample": frozen.sample or self._images,
             "head.views": 1,
         }
-        for augment in BOLDER:
-            points = [base | {"augment": own} for own in (SAFE, augment)]
-            safe, bold = map(outlook.trial_of, points)
-            if not (safe and bold and safe.state == bold.state == "complete"):
-                is_cheap = safe or sum(map(outlook.seconds, points)) <= AUGMENTATION_SHARE * outlook.left
-                return SAFE, [Step(point, PROBING) for point in points if is_cheap]
-            if loss_of(bold) <= HARM_ALLOWED * loss_of(safe):
-                return augment, []
-        return SAFE, []
+        points = [base | {"augment": augment} for augment in (SAFE, ANY_WAY_UP)]
+        safe, turned = map(outlook.trial_of, points)
+        if safe and turned and safe.state == turned.state == "complete":
+            return ANY_WAY_UP if loss_of(turned) <= HARM_ALLOWED * loss_of(safe) else SAFE, []
+        is_cheap = safe or sum(map(outlook.seconds, points)) <= AUGMENTATION_SHARE * outlook.left
+        return SAFE, [Step(point, PROBING) for point in points if is_cheap]
 
     def _fullest(self, recipe: Recipe) -> tuple[Recipe, int]:
         """Where an epoch is a large part of the time, a slightly other side may use it better."""

@@ -35,7 +35,7 @@ def test_auto_probes_joins_and_tunes_and_a_larger_budget_goes_on_from_there(auto
     # The probes score best here, by their flattering sample.
     assert best["stage"] == "search" and best["params"]["freeze.depth"] < 1 and best["params"]["backbone.joined"]
     assert best["settings"]["freeze"]["head_start"] == "none" and best["settings"]["augment"]["label_smoothing"]
-    assert best["params"]["augment"] == "mirrored" and not best["settings"]["augment"]["flip_vertical"]
+    assert not best["settings"]["augment"]["flip_vertical"]
     small = next(trial for trial in first["trials"] if trial["number"] == first["small_model"])
     assert small["stage"] == "search" and "backbone.joined" not in small["params"]
 
@@ -163,12 +163,12 @@ def test_under_a_limit_large_models_only_teach_and_the_student_must_beat_its_bac
     auto, machine, meter, teaching_helps
 ):
     simulated = machine(2)
-    simulated.strengths |= {"efficientnet_b0": 6, "dinov2_s": 12}
+    simulated.strengths |= {"mobilenetv3_large": 6, "dinov2_s": 12}
     simulated.teaching = 0.8 if teaching_helps else 2
     result = auto("sweep.timeout=400", "sweep.max_model_mb=6")
     ranked = [trial for trial in result["trials"] if trial["stage"] == "search"]
     assert {(own["params"]["backbone"], own["params"].get("backbone.joined")) for own in ranked} == {
-        ("efficientnet_b0", None)
+        ("mobilenetv3_large", None)
     }
     alone, student, *_ = (trial for trial in ranked if "train.epochs" in trial["params"])
     assert "train.teacher" not in alone["params"] and "dinov2_s" in student["params"]["train.teacher"]
