@@ -4,10 +4,12 @@ import random
 from typing import Any
 
 from sweeps.budget.estimate import START, Estimator, model_parameters
+from sweeps.budget.limits import converting_seconds
 from sweeps.budget.speed import Speed
 from sweeps.search.plan import Plan, Stage
 from sweeps.search.space import Dimension
 from trainer.config.settings import Settings
+from trainer.config.sharing import shape
 from trainer.data.census import census
 from trainer.progress import Progress
 
@@ -43,6 +45,8 @@ def forecast(plan: Plan, progress: Progress) -> dict[str, Any]:
             cost = estimator.trial(settings, commit=True)
             seconds, cache_bytes = seconds + cost.seconds, cache_bytes + cost.cache_bytes
             largest = max(largest, model_parameters(settings))
+        if config.measures:
+            seconds += sum({shape(settings): converting_seconds(settings) for settings in trials}.values())
         if trials:
             again = sum(estimator.trial(settings).seconds for settings in trials) / len(trials)
             seconds += (repeats * count - len(trials)) * again

@@ -254,7 +254,7 @@ class Frozen:
     def growth(self, best: Trial, price: Price, seconds_to_teach: float | None = None) -> Iterator[Step]:
         """The changes that promise more than their time would bring elsewhere, the most rewarding first.
 
-        A teacher has a time of its own, and need not keep the limits.
+        A teacher has a time of its own, and need not keep the limits. Another small backbone would add little to it.
         """
         outlook, team, surprises = self._outlook, self.team_of(best), self._surprises()
         left = min(outlook.left - outlook.ending(), math.inf if seconds_to_teach is None else seconds_to_teach)
@@ -267,7 +267,7 @@ class Frozen:
             point, expected = self.point(joined(team, member)), expected_gain(team, member)
             if expected <= 0 or outlook.trial_of(point):
                 continue
-            if seconds_to_teach is None and not outlook.keeps_limits(point):
+            if not (outlook.keeps_limits(point) if seconds_to_teach is None else member.name not in SMALL_BACKBONES):
                 continue
             if (seconds := max(outlook.added_seconds(point), 0)) < left:
                 promise = expected * surprises.get(member, surprises.get(member.name, usual))

@@ -9,7 +9,7 @@ from sweeps.budget.tuning import Tuning
 from sweeps.search.plan import FIRST_STAGE
 from sweeps.store.records import TEACHING, Trial
 
-ALONE_SHARE, TEACHER_SHARE = 0.1, 0.22
+ALONE_SHARE, TEACHER_SHARE = 0.1, 0.25
 """Of the budget."""
 PRICE = Price(0.1)
 LEAST_ERRORS_LEFT = 0.65

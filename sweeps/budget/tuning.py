@@ -24,8 +24,8 @@ from sweeps.store.records import PROBING
 from trainer.data.listing import TRAIN
 
 SAFE, ANY_WAY_UP = "gentle", "leaves"
-HARM_ALLOWED = 1.03
-"""The loss that turned images may bring a solved head, which cannot adapt to them as a network does."""
+LOSS_LEFT_BY_TURNING = 0.99
+"""Turned views must help a solved head. Where they harm it only slightly, they may undo all gain from fine-tuning."""
 AUGMENTATION_SHARE = 0.1
 """Of the time that is left: the most that choosing between the two may take."""
 SIDES = (64, 96, 112, 128, 160, 192, 224, 256, 320)
@@ -152,7 +152,7 @@ class Tuning:
         return not best or (error_of(best) > 0 and not self._frozen.needs_views)
 
     def augmentation(self) -> tuple[str, list[Step]]:
-        """Turning images any way up, if that is known to do no harm, and the probes that would tell."""
+        """Turning images any way up, if that is known to help, and the probes that would tell."""
         outlook, frozen = self._outlook, self._frozen
         if frozen.needs_views:
             return FOR_SCANS, []
@@ -165,7 +165,7 @@ class Tuning:
         points = [base | {"augment": augment} for augment in (SAFE, ANY_WAY_UP)]
         safe, turned = map(outlook.trial_of, points)
         if safe and turned and safe.state == turned.state == "complete":
-            return ANY_WAY_UP if loss_of(turned) <= HARM_ALLOWED * loss_of(safe) else SAFE, []
+            return ANY_WAY_UP if loss_of(turned) <= LOSS_LEFT_BY_TURNING * loss_of(safe) else SAFE, []
         is_cheap = safe or sum(map(outlook.seconds, points)) <= AUGMENTATION_SHARE * outlook.left
         return SAFE, [Step(point, PROBING) for point in points if is_cheap]
 

@@ -226,6 +226,10 @@ def print_result(result: Result, console: Console) -> None:
         console.print(f"Timed on:   {timed_on}")
     if small := result.contents.small_model:
         console.print(f"Small:      {small_beside(small, verdict)}")
+    if (cheapest := verdict.cheapest) is not best and result.folder.weights(cheapest.number).exists():
+        console.print(
+            f"Cheapest:   {pasteable(['--model', f'{result.folder.name}:{cheapest.number}'], console.encoding)}"
+        )
     console.print(f"Model:      {model}")
     if result.runs.model_uri:
         console.print(f"In MLflow:  {result.runs.model_uri}")

@@ -88,8 +88,7 @@ def prepare(plan: Plan, display: Display) -> Dataset:
     from trainer.models.weights.conventions import architecture_of
     from trainer.models.weights.hub import weights_file
 
-    models = [*trials, *(settings.teacher_part for settings in trials if settings.train.teacher)]
-    for backbone in dict.fromkeys(member for settings in models for member in settings.backbone.members):
+    for backbone in dict.fromkeys(own.backbone for settings in trials for own in settings.members_and_teachers):
         weights_file(backbone)
         if not backbone.factory:
             architecture_of(backbone)

@@ -114,7 +114,7 @@ class Settings(Section):
                 raise ValueError(f"{choices} Your own is {references.FORMS}.")
 
     def _check_members(self) -> None:
-        for member in (*self.members, *(self.teacher_part.members if self.train.teacher else ())):
+        for member in self.members_and_teachers:
             backbone = member.backbone
             if not backbone.min_resolution <= member.side <= MAX_RESOLUTION:
                 section = "backbone" if backbone.resolution else "input"
@@ -218,6 +218,11 @@ class Settings(Section):
     def members(self) -> tuple["Settings", ...]:
         """For each of the model's backbones, the settings with which it would run alone."""
         return tuple(self.model_copy(update={"backbone": backbone}) for backbone in self.backbone.members)
+
+    @property
+    def members_and_teachers(self) -> tuple["Settings", ...]:
+        """All that a trial builds."""
+        return *self.members, *(self.teacher_part.members if self.train.teacher else ())
 
     @property
     def side(self) -> int:

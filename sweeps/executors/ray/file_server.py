@@ -85,7 +85,9 @@ def order_for(task: str, job: Job) -> Order:
         has_default_cache=job.cache is None or job.cache.root == CacheSettings().open().root,
         inputs={name: whole_file(str(path)) for name, path in paths_of(job).items() if path.is_file()},
         own_files=_own_files(job),
-        hub_files={path: file for own in job.settings.backbone.members for path, file in _hub_files(own).items()},
+        hub_files={
+            path: file for own in job.settings.members_and_teachers for path, file in _hub_files(own.backbone).items()
+        },
     )
 
 

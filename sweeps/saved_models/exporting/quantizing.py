@@ -26,6 +26,7 @@ from trainer.worker.protocol import ModelJob, QuantizingJob
 FORMATS = ("onnx", "litert")
 CALIBRATION_IMAGES, JUDGING_IMAGES = 100, 200
 ALLOWED_POINTS = 1.0
+MOST_NEWLY_UNFAMILIAR = 0.05
 
 
 class Images(NamedTuple):
@@ -63,10 +64,12 @@ class Quantizer:
     progress: Progress
 
     def _scored(self, file: Path) -> dict[str, float]:
-        blobs, hits = [sample.blob for sample in self.images.validation], 0
+        blobs, hits, unfamiliar = [sample.blob for sample in self.images.validation], 0, 0
         for batch in score_images(self.worker, read_model(file), blobs, {}, self.progress):
             hits += int((batch.logits.argmax(1) == self.images.labels[batch.places]).sum())
-        return {"accuracy": hits / len(blobs), **run_task(self.worker, "measure", ModelJob(file), self.progress)}
+            unfamiliar += batch.familiar.count(False)
+        shares = {"accuracy": hits / len(blobs), "unfamiliar": unfamiliar / len(blobs)}
+        return shares | run_task(self.worker, "measure", ModelJob(file), self.progress)
 
     def _one(self, file: Path, calibration: np.ndarray, held_out: np.ndarray) -> dict[str, Any]:
         """The int8 file takes the place of the float one."""
@@ -75,8 +78,14 @@ class Quantizer:
             job = QuantizingJob(file, (pixels, held_out), target=target)
             form, after = run_task(self.worker, "quantize", job, self.progress), self._scored(target)
             lost = round(100 * (before["accuracy"] - after["accuracy"]), 6)
-            if lost <= self.allowed_points or form == WEIGHTS_ONLY:
+            tells_familiar = after["unfamiliar"] - before["unfamiliar"] <= MOST_NEWLY_UNFAMILIAR
+            if (lost <= self.allowed_points and tells_familiar) or form == WEIGHTS_ONLY:
                 break
+        if not tells_familiar:
+            raise InputError(
+                f"In int8, {file.name} takes {after['unfamiliar']:.0%} of the validation images for unfamiliar, so "
+                "nothing was exported. Leave out --familiar or --quantize."
+            )
         target.replace(file)
         return {"in_int8": form, "images": len(self.images.validation), "float32": before, "int8": after, "lost": lost}
 

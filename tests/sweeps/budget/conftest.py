@@ -32,7 +32,7 @@ class Machine:
     def error(self, settings):
         strength = sum(self.strengths.get(own.backbone.name, 0) * math.sqrt(own.side / 224) for own in settings.members)
         tuned = math.log1p(settings.train.epochs) * (settings.freeze.depth < 1)
-        harm = 2 if settings.augment.flip_vertical else 1
+        harm = 1.02 if settings.augment.flip_vertical else 1
         flattery = 0.1 if settings.train.sample else 1
         return flattery * harm * (self.teaching if settings.train.teacher else 1) * 0.4 / (1 + strength + tuned)
 

@@ -49,9 +49,13 @@ def test_an_int8_file_is_scored_in_its_runtime_beside_the_float_one(desk, winner
 
 def test_a_file_that_loses_more_than_a_point_is_not_delivered(desk, model, tmp_path, monkeypatch):
     def scored(self, file):
-        return {"accuracy": 0.85 if file.stem == "int8" else 0.875, "size": 1, "latency": 1}
+        accuracy, unfamiliar = in_int8 if file.stem == "int8" else (0.875, 0)
+        return {"accuracy": accuracy, "unfamiliar": unfamiliar, "size": 1, "latency": 1}
 
     monkeypatch.setattr(Quantizer, "_scored", scored)
+    in_int8 = 0.875, 0.3
+    assert "30% of the validation images" in desk.refusal("export", "plain", "--quantize=int8", "--familiar")
+    in_int8 = 0.85, 0
     refusal = desk.refusal("export", "plain", "--quantize=int8", f"--to={tmp_path}")
     assert "loses 2.5 points" in refusal and "--allow-loss 3" in refusal and not [*tmp_path.iterdir()]
     assert "Add --format onnx" in desk.refusal("export", "plain", "--quantize=int8", "--format=savedmodel")
