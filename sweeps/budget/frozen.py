@@ -84,10 +84,8 @@ class Frozen:
         outlook = self._outlook
         if outlook.has_own_backbone or not outlook.config.sweep.has_limits:
             return outlook.config.backbone.name if outlook.has_own_backbone else DEFAULT
-        if earlier := next(
-            (own for own in outlook.trials if (own.stage, own.state) == (FIRST_STAGE, "complete")), None
-        ):
-            return earlier.params["backbone"]
+        if earlier := [own for own in outlook.trials if (own.stage, own.state) == (FIRST_STAGE, "complete")]:
+            return earlier[0].params["backbone"]
         names = (name for name in SMALL_BACKBONES if outlook.estimator.speed.on_gpu or name not in SLOW_ON_A_CPU)
         fitting = (name for name in names if outlook.keeps_limits(self.point((Member(name, LEAST_FRAME),))))
         return next(fitting, SMALL_BACKBONES[-1])

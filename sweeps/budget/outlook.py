@@ -150,19 +150,13 @@ class Outlook:
         seconds = self.estimator.export_seconds(settings)
         if not self.config.sweep.has_limits:
             return seconds
-        return (
-            START
-            + seconds
-            + DELIVERING * converting_seconds(settings)
-            + self._limits.scoring_seconds(settings, self.dataset.counts[TEST])
-        )
+        scoring = self._limits.scoring_seconds(settings, self.dataset.counts[TEST])
+        return START + seconds + DELIVERING * converting_seconds(settings) + scoring
 
     def ending(self, point: Point | None = None) -> float:
         """What follows the last trial if this one leads: the repeats of the leaders, and saving the winner."""
-        sweep, new = (
-            self.config.sweep,
-            [settings] if point and self.keeps_limits(point) and (settings := self.settings(point)) else [],
-        )
+        sweep = self.config.sweep
+        new = [settings] if point and self.keeps_limits(point) and (settings := self.settings(point)) else []
         if not (leaders := [*new, *self._leading]):
             return 0
         saving = max(map(self.export_seconds, leaders[: len(new) + 1]))

@@ -56,6 +56,7 @@ class Coordinator:
             status = "KILLED"
             raise
         finally:
+            self._scheduler.gauge.close()  # First, since a task of the pool may be waiting for it.
             self._pool.close()
             self._scheduler.close()
             if waiting := tracker.end(status):

@@ -51,7 +51,6 @@ class Scheduler:
             self._admit(trial)
 
     def close(self) -> None:
-        self.gauge.close()
         self._lifecycle.close()
 
     def enter(

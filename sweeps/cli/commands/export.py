@@ -170,9 +170,8 @@ def export(arguments: Namespace) -> int:
         except InputError as error:
             hint = f" If {given} is where the export should go, give --to {given}."
             raise InputError(f"{error}{hint}") if arguments.targets and not arguments.to else error from None
-        place = arguments.to or str(
-            Path(places.output.dir, "exports", "-".join([name, *formats, *["int8"] * bool(arguments.quantize)]))
-        )
+        name = "-".join(filter(None, [name, *formats, arguments.quantize]))
+        place = arguments.to or str(Path(places.output.dir, "exports", name))
         if arguments.familiar and not model.tells_familiar:
             raise InputError(f"--familiar cannot be had: {CANNOT_TELL}")
         own = [MODEL_FILE, *[REFERENCE_FILE] * model.tells_familiar, *(CONVERSIONS[name] for name in formats)]
