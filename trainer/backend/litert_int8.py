@@ -43,7 +43,7 @@ def with_int8_weights(content: bytes, float_bytes: float) -> bytes:
         widening.outputs = [index]
         graph.tensors.append(narrow)
         graph.operators.insert(0, widening)
-    for tensor in graph.tensors:  # The converter joins the names of all that it has fused, at a tenth of a small file.
+    for tensor in graph.tensors:  # The converter joins the names of all that it has fused, which makes them long.
         tensor.name = tensor.name and tensor.name[:64]
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
